@@ -15,6 +15,8 @@ type Array = NDArray[Any]
 
 NEVER = np.iinfo(np.int64).max // 4
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_STEP = 0xD1342543DE82EF93  # from one position's weight to the next
+_STEP_BACK = pow(_STEP, -1, 1 << 64)
 
 
 def mix(*columns: Array | int) -> Hashes:
@@ -32,10 +34,15 @@ def mix(*columns: Array | int) -> Hashes:
 
 def placed(hashes: Hashes, positions: Ints) -> Hashes:
     """Terms whose sum depends on their order, so that a running sum hashes each prefix."""
-    weights = mix(np.arange(positions.max(initial=0) + 1)) | np.uint64(1)
+    weights = np.full(positions.max(initial=0) + 1, _STEP, np.uint64).cumprod()
     terms: Hashes = weights[positions]
     terms *= hashes
     return terms
+
+
+def appended(run: int, last: int) -> int:
+    """One hash for a run and one more. Placed where the last would be, it is the sum of theirs."""
+    return (run * _STEP_BACK + last) % (1 << 64)
 
 
 def owners(lengths: Array) -> Ints:

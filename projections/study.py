@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from observer.observation import SECOND, Role
+from observer.observation import SECOND
 from observer.traffic import Calls, Flags, Floats, Hashes, Ints, Traffic
 from projections.arrays import NEVER, Array, number, pick, reduced
 from projections.cache_rules import CacheRules
@@ -102,10 +102,10 @@ class Study:
 def study(
     traffic: Traffic, rates: Rates, book: PriceBook, part: Slice, skip: frozenset[str]
 ) -> Study:
-    calls, as_stored = traffic.calls, traffic
-    traffic, held = with_held_history(traffic)
+    held = with_held_history(traffic)
+    traffic, calls = held.traffic, traffic.calls
     rules = CallRules.of(calls, book.rules, rates.priced | ~calls.measured)
-    prompts = Prompts.of(traffic, rules.column("drops_thinking"))
+    prompts = Prompts.of(traffic, held.folds, rules.column("drops_thinking"))
     prefixes = Prefixes.of(prompts, calls, cache_scope(calls))
     talks = Conversations.of(prefixes, traffic.blocks, calls)
     markers = SentMarkers.of(traffic, prompts, rules)
@@ -143,7 +143,7 @@ def study(
         NEVER if part.is_last else part.until
     )
     markings = {flag: Marking.of(layouts[flag], placements[flag], workloads) for flag in layouts}
-    locator = Locator(calls, prompts.starts, held, _head_lengths(as_stored))
+    locator = Locator(calls, prompts.starts, held.gained, held.at)
     conversation = np.where(
         calls.session.among(""), calls.id[talks.root], name_hashes(calls.session)
     )
@@ -186,12 +186,6 @@ def study(
         rearrangings=rearrangings(change, prompts, workloads, locator) if change else {},
         kept_text=_kept_text(sent, misses),
     )
-
-
-def _head_lengths(traffic: Traffic) -> Ints:
-    in_head = np.flatnonzero((traffic.blocks.role <= Role.SYSTEM)[traffic.prompts])
-    lengths: Ints = np.diff(np.searchsorted(in_head, traffic.prompt_starts))
-    return lengths
 
 
 def _replays(

@@ -108,11 +108,7 @@ class Examiner:
         shared = np.zeros(len(other), np.int64)
         calls = np.flatnonzero(other >= 0)
         shared[calls] = self.sent.prefixes.shared_blocks(calls, other[calls])
-        return self.sent.prompts.first + shared
-
-    def _same_place(self, visit: Ints, other: Ints) -> Ints:
-        prompts = self.sent.prompts
-        return np.minimum(visit - prompts.first + prompts.first[other], prompts.last[other])
+        return self.sent.prompts.at_depth(shared)
 
     def _miss(self, breaks: tuple[_Break, ...], end: Ints, low: Floats, high: Floats) -> Miss:
         """The miss among the tokens from `low` to `high`."""
@@ -160,7 +156,7 @@ class Examiner:
         cause = np.select(list(flags.values()), list(flags))
 
         visit: Array = parting
-        other_visit: Array = self._same_place(parting, other)
+        other_visit: Array = prompts.same_place(parting, other)
         for kind, signature in (
             (Cause.VOLATILE_TEXT, moves.volatile),
             (Cause.SHARED_TEXT_IN_BLOCK, moves.shared),
@@ -186,14 +182,15 @@ class Examiner:
         rows = np.flatnonzero(other >= 0)
         shared = np.zeros(len(other), np.int64)
         shared[rows] = best.prefixes.shared_blocks(rows, other[rows])
-        parting = np.minimum(prompts.first[other] + shared, prompts.last[other])
+        unshared = prompts.at_depth(shared, other)
+        parting = np.minimum(unshared, prompts.last[other])
 
         intact = is_turn & (best.reused[LONG] >= prompts.answer_begins - 1)
         recent = calls.started_at - calls.started_at[other] <= self.rules.ttl[LONG]
         same_cache = (calls.account == calls.account[other]) & (
             calls.route.codes == calls.route.codes[other]
         )
-        broke = (other >= 0) & (prompts.first[other] + shared <= end) & recent & same_cache
+        broke = (other >= 0) & (unshared <= end) & recent & same_cache
         broke &= ~intact & self.live[other]
 
         def differs(*columns: Array) -> Flags:
@@ -221,7 +218,7 @@ class Examiner:
             Cause.HISTORY_EDITED,
         )
         other_visit = best.sent_as(parting)
-        visit = best.sent_as(np.minimum(prompts.first + shared, prompts.last))
+        visit = best.sent_as(np.minimum(prompts.at_depth(shared), prompts.last))
         expected = best.tokens_at(end)
         return _Break(cause * broke, self.reusable, expected, other, visit, other_visit)
 
@@ -233,18 +230,19 @@ class Examiner:
         visit = best.sent_as(np.clip(best.reused[LONG] + 1, prompts.first, prompts.last))
         other = pick(best.prefixes.earlier, best.reused[LONG], -1)
         cause = Cause.SHARED_TEXT_IN_BLOCK * applies
-        return _Break(cause, self.reusable, expected, other, visit, self._same_place(visit, other))
+        other_visit = self.sent.prompts.same_place(visit, other)
+        return _Break(cause, self.reusable, expected, other, visit, other_visit)
 
     def _unread(self, end: Ints, floor: Floats, reusable: Floats) -> Miss:
         """Why a prefix that did come back, up to the visit `end`, was not read."""
         sent, rules, markers = self.sent, self.rules, self.as_sent.markers
         prompts = sent.prompts
         other = pick(sent.prefixes.earlier, end, -1)
-        their_end = np.where(other >= 0, self._same_place(end, other), -1)
+        their_end = np.where(other >= 0, prompts.same_place(end, other), -1)
         row = markers.last_upto(other, their_end)
         their_mark = pick(markers.visit, row, -1)
         written = sent.tokens_at(their_mark) > np.maximum(floor + self.slack, rules.minimum - 1)
-        entry = their_mark - prompts.first[other] + prompts.first
+        entry = prompts.same_place(their_mark)
         mine = np.searchsorted(markers.visit, entry)
         looks = np.append(markers.call, -1)[mine] == self.rows
         in_reach = np.append(self.as_sent.reach, 0)[mine] <= entry

@@ -131,7 +131,7 @@ class WhatIfs:
         slides = (misses.history.cause == Cause.HISTORY_EDITED) & (
             misses.matched_tokens - head < history / 4
         )
-        slides &= prompts.lengths <= prompts.lengths[self.talks.parent] + 1
+        slides &= prompts.full_lengths <= prompts.full_lengths[self.talks.parent] + 1
         turns_between_trims = np.maximum(ratio((GROWTH - 1) * history, new), 1)
         kept = np.maximum(history - new, 0) * (1 - 1 / (turns_between_trims + 1)) * slides
         return self._priced(

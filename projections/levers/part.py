@@ -58,4 +58,4 @@ class Part:
         ids = self.receipts.study.calls.id
         if not np.array_equal(loaded.calls.id, ids):
             loaded = take(loaded, CallIndex([loaded.calls.id]).rows(ids))
-        return with_held_history(loaded)[0]
+        return with_held_history(loaded).traffic

@@ -82,10 +82,12 @@ class PrefixCache:
     def __init__(self, prefixes: Prefixes, rules: CallRules) -> None:
         self.prompts = prefixes.prompts
         # A hit can end only where a prefix recurs and the calls that share it part ways.
-        senders = np.bincount(prefixes.node).astype(np.int32)[prefixes.node]
-        parts = senders != np.roll(senders, -1)
-        parts[self.prompts.last] = True
-        self.visits = np.flatnonzero(parts & (senders > 1) & self.prompts.spread(rules.automatic))
+        node, ends = prefixes.node, prefixes.node[self.prompts.last]
+        goes_on_to, parts = np.empty(prefixes.nodes, node.dtype), np.zeros(prefixes.nodes, bool)
+        goes_on_to[node[:-1]] = node[1:]
+        parts[node[:-1][goes_on_to[node[:-1]] != node[1:]]] = parts[ends] = True
+        recurs = (prefixes.earlier >= 0) | (prefixes.later >= 0)
+        self.visits = np.flatnonzero(parts[node] & recurs & self.prompts.spread(rules.automatic))
         self.call = self.prompts.call[self.visits]
         self.uses = Uses(
             prefixes.hash[prefixes.node[self.visits]], self.call, prefixes.started_at, rules

@@ -36,13 +36,13 @@ def _extended_call(prefixes: Prefixes) -> Ints:
     """The earlier call whose whole prompt starts this one."""
     prompts, deepest = prefixes.prompts, prefixes.deepest_ever
     other = pick(prefixes.earlier, deepest, -1)
-    shared = deepest - prompts.first + 1
+    shared, lengths = prompts.depth(deepest) + 1, prompts.full_lengths
     # In a trace of fixed-size blocks, the next turn fills up the last block and so changes it.
     refilled = (prompts.kind[deepest] == Kind.OPAQUE) & (prompts.role[deepest] == Role.USER)
-    whole = shared + (refilled & (shared > 1)) >= prompts.lengths[other]
+    whole = shared + (refilled & (shared > 1)) >= lengths[other]
     answered = prompts.answer_ends > deepest
     answered |= prompts.role[prompts.last[other]] == Role.ASSISTANT
-    longer = prompts.lengths > prompts.lengths[other]
+    longer = lengths > lengths[other]
     return np.where(whole & longer & (answered | refilled), other, -1)
 
 

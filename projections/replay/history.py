@@ -1,83 +1,193 @@
-"""Put history that the server held back into each prompt."""
+"""Put history that the server held back into each prompt.
 
-from dataclasses import replace
+In full, n turns would hold n² blocks. So all but the opening and the latest turns are folded into
+one block, which has the same effect on every prefix hash as the blocks that it stands for.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from observer.observation import Api, Kind, Role
 from observer.traffic import Blocks, Hashes, Ints, Markers, Names, Traffic
-from projections.arrays import latest_offer, mix, owners, ranges, starts_of, sums
+from projections.arrays import Array, appended, latest_offer, mix, ranges, starts_of
+from projections.replay.prompts import Folds
 
 CHARS_PER_TOKEN = 4
-MOST_HELD = 4096  # blocks; a longer chain starts afresh, since it costs the square of its length
+OPENING_BLOCKS = 64  # more than workloads and head markers look at
+RECENT_TURNS = 64  # more than any provider's look-back
+LARGEST_SIZE = np.iinfo(np.int32).max
 
 
-def with_held_history(traffic: Traffic) -> tuple[Traffic, Ints]:
-    """The traffic as the model saw it, no prompt empty; and how many blocks each call gained."""
+@dataclass(frozen=True)
+class Held:
+    traffic: Traffic  # as the model saw it, with no prompt empty
+    folds: Folds
+    at: Ints  # by call: the blocks ahead of its history
+    gained: Ints
+
+
+class _Fold(NamedTuple):
+    hash: int = 0
+    role: int = Role.USER
+    kind: int = Kind.OPAQUE
+    size: int = 0
+    padding: int = 0
+    blocks: int = 0
+    unsized: int = 0
+
+
+class _History(NamedTuple):
+    """Rows of blocks, in order. If `fold` is open, the last of `old` is its row."""
+
+    old: list[int]
+    fold: _Fold
+    recent: list[int]
+    turns: tuple[int, ...]  # the blocks in each recent turn
+
+
+_NO_HISTORY = _History([], _Fold(), [], ())
+
+
+class _Folder:
+    def __init__(self, blocks: Blocks) -> None:
+        self.blocks = blocks
+        self.folds: list[_Fold] = []  # their rows follow those of `blocks`
+
+    def extended(self, history: _History, turn: list[int]) -> _History:
+        old, fold, recent, turns = history
+        recent, turns = recent + turn, (*turns, len(turn))
+        if len(turns) <= RECENT_TURNS:
+            return _History(old, fold, recent, turns)
+        old = old.copy()
+        for row in recent[: turns[0]]:
+            # Whether a thought is dropped depends on the turns that follow it.
+            if len(old) < OPENING_BLOCKS or self.blocks.kind.item(row) == Kind.THINKING:
+                old.append(row)
+                fold = _Fold()
+                continue
+            if fold.blocks:
+                old.pop()
+            old.append(len(self.blocks.hash) + len(self.folds))
+            self.folds.append(fold := self._with(fold, row))
+        return _History(old, fold, recent[turns[0] :], turns[1:])
+
+    def _with(self, fold: _Fold, row: int) -> _Fold:
+        blocks = self.blocks
+        kind, size = blocks.kind.item(row), blocks.size.item(row)
+        return _Fold(
+            appended(fold.hash, blocks.hash.item(row)),
+            blocks.role.item(row),
+            kind if kind == Kind.MEDIA else fold.kind,
+            min(fold.size + size, LARGEST_SIZE),
+            fold.padding + blocks.padding.item(row),
+            fold.blocks + 1,
+            fold.unsized + (kind == Kind.OPAQUE and not size),
+        )
+
+    def finish(self) -> tuple[Blocks, Folds]:
+        table = np.array(self.folds, np.uint64).reshape(-1, len(_Fold._fields))
+        role, kind, size, padding, blocks, unsized = table[:, 1:].T.astype(np.int64)
+        folds = Folds(len(self.blocks.hash), blocks, unsized)
+        return _with_blocks(self.blocks, table[:, 0], role, kind, size, padding), folds
+
+
+def with_held_history(traffic: Traffic) -> Held:
     calls, sent, starts = traffic.calls, traffic.prompts, traffic.prompt_starts
-    lengths = np.diff(starts)
+    lengths, head = np.diff(starts), _blocks_up_to(Role.SYSTEM, traffic)
     incomplete = np.flatnonzero((calls.follows != 0) | (lengths == 0))
-    held = np.zeros(len(calls), np.int64)
+    gained = np.zeros(len(calls), np.int64)
     if not incomplete.size:
-        return traffic, held
+        return Held(traffic, Folds(len(traffic.blocks.hash), gained[:0], gained[:0]), head, gained)
 
-    follows = calls.follows[incomplete]
     threads = np.flatnonzero((calls.thread != 0) & ~calls.failed)
-    parents = latest_offer(calls.thread[threads], threads, follows, incomplete)
-    # One stand-in each: the parent's answer, or the whole history if the parent was never seen.
-    found = parents >= 0
-    unseen = np.where(follows != 0, follows, calls.id[incomplete])
-    blocks = _with_opaque(
-        traffic.blocks,
-        mix(np.where(found, calls.id[parents], unseen), found),
-        np.where(found, calls.output[parents] * CHARS_PER_TOKEN, 0),
-        np.where(found, Role.ASSISTANT, Role.USER),
-    )
-    in_head = traffic.blocks.role[sent] <= Role.SYSTEM
-    head = sums(owners(lengths), in_head, len(calls)).astype(np.int64)
-    # The Responses API keeps system messages as history, but not `instructions`.
-    instructed = calls.shape.among(*(s for s in calls.shape.values if "instructions" in s))
-    tools = sums(owners(lengths), traffic.blocks.role[sent] == Role.TOOLS, len(calls))
-    forgotten = np.where(calls.api.among(Api.OPENAI_RESPONSES) & ~instructed, tools, head)
-    forgotten = forgotten.astype(np.int64)
-    links = list(zip(incomplete.tolist(), parents.tolist(), strict=True))
-    # A warm-up has no answer to inherit, and may have no prompt either.
-    answered = ~calls.measured | (calls.output > 0)
-    is_blank = (lengths == 0) & (calls.follows == 0) & ~answered
-    inherited = np.zeros(len(calls), np.int64)
-    for call, parent in links:
-        if parent >= 0 and not is_blank[parent] and held[parent] < MOST_HELD:
-            inherited[call] = held[parent] + lengths[parent] - forgotten[parent]
-        is_empty = inherited[call] + lengths[call] == 0
-        held[call] = inherited[call] + (parent < 0 or answered[parent] or is_empty)
+    parents = latest_offer(calls.thread[threads], threads, calls.follows[incomplete], incomplete)
+    folder = _Folder(_with_stand_ins(traffic, incomplete, parents))
+    histories = _histories(traffic, head, incomplete, parents, folder)
+    gained[incomplete] = [len(history) for history in histories]
 
-    new_starts = starts_of(lengths + held)
+    new_starts = starts_of(lengths + gained)
     prompts = np.empty(new_starts[-1], np.int64)
-    prompts[ranges(new_starts[:-1], lengths) + np.repeat(held, lengths) * ~in_head] = sent
-    messages_at, kept_at = new_starts[:-1] + head, new_starts[:-1] + forgotten
-    for stand_in, (call, parent) in enumerate(links, len(traffic.blocks.hash)):
-        end = messages_at[call] + inherited[call]
-        prompts[end : messages_at[call] + held[call]] = stand_in
-        if inherited[call]:
-            prompts[messages_at[call] : end] = prompts[kept_at[parent] : new_starts[parent + 1]]
+    prompts[ranges(new_starts[:-1], head)] = sent[ranges(starts[:-1], head)]
+    prompts[ranges(new_starts[:-1] + head, gained)] = np.fromiter(chain(*histories), np.int64)
+    said = lengths - head
+    prompts[ranges(new_starts[1:] - said, said)] = sent[ranges(starts[1:] - said, said)]
 
     markers = traffic.markers
-    shift = held[markers.call] * (markers.position >= head[markers.call])
+    shift = gained[markers.call] * (markers.position >= head[markers.call])
     markers = Markers(markers.call, markers.position + shift, markers.ttl)
-    return Traffic(calls, blocks, markers, prompts, new_starts), held
+    blocks, folds = folder.finish()
+    return Held(Traffic(calls, blocks, markers, prompts, new_starts), folds, head, gained)
 
 
-def _with_opaque(blocks: Blocks, hashes: Hashes, sizes: Ints, roles: Ints) -> Blocks:
-    zeros = np.zeros(len(hashes), np.int64)
-    names = blocks.name
+def _histories(
+    traffic: Traffic, head: Ints, incomplete: Ints, parents: Ints, folder: _Folder
+) -> list[list[int]]:
+    """The rows of the blocks that stand between each incomplete call's head and its messages."""
+    calls, starts = traffic.calls, traffic.prompt_starts
+    # The Responses API keeps system messages as history, but not `instructions` or a template.
+    resent = (
+        shape for shape in calls.shape.values if {"instructions", "prompt"} & {*shape.split()}
+    )
+    keeps_system = calls.api.among(Api.OPENAI_RESPONSES) & ~calls.shape.among(*resent)
+    kept_from = starts[:-1] + np.where(keeps_system, _blocks_up_to(Role.TOOLS, traffic), head)
+    # A warm-up has no answer to inherit, and may have no prompt either.
+    answered = ~calls.measured | (calls.output > 0)
+    is_empty = starts[1:] == starts[:-1]
+    is_blank = is_empty & (calls.follows == 0) & ~answered
+
+    received: dict[int, tuple[_History, list[int]]] = {}  # and the answer that came with it
+    histories = []
+    links = zip(incomplete.tolist(), parents.tolist(), strict=True)
+    for stand_in, (call, parent) in enumerate(links, len(traffic.blocks.hash)):
+        history = _NO_HISTORY
+        if parent >= 0 and not is_blank[parent]:
+            history, turn = received.get(parent, (_NO_HISTORY, []))
+            said = traffic.prompts[kept_from[parent] : starts[parent + 1]].tolist()
+            history = folder.extended(history, turn + said)
+        inherited = history.old + history.recent
+        needs_stand_in = parent < 0 or answered[parent] or (is_empty[call] and not inherited)
+        answer = [stand_in] if needs_stand_in else []
+        received[call] = history, answer
+        histories.append(inherited + answer)
+    return histories
+
+
+def _blocks_up_to(role: Role, traffic: Traffic) -> Ints:
+    chosen = np.flatnonzero((traffic.blocks.role <= role)[traffic.prompts])
+    counts: Ints = np.diff(np.searchsorted(chosen, traffic.prompt_starts))
+    return counts
+
+
+def _with_stand_ins(traffic: Traffic, incomplete: Ints, parents: Ints) -> Blocks:
+    """One for each call: its parent's answer, or the whole history if that was never seen."""
+    calls, found = traffic.calls, parents >= 0
+    follows = calls.follows[incomplete]
+    unseen = np.where(follows != 0, follows, calls.id[incomplete])
+    return _with_blocks(
+        traffic.blocks,
+        mix(np.where(found, calls.id[parents], unseen), found),
+        np.where(found, Role.ASSISTANT, Role.USER),
+        np.full(len(found), Kind.OPAQUE),
+        np.where(found, calls.output[parents] * CHARS_PER_TOKEN, 0),
+        np.zeros(len(found), np.int64),
+    )
+
+
+def _with_blocks(
+    blocks: Blocks, hashes: Hashes, role: Array, kind: Array, size: Array, padding: Array
+) -> Blocks:
+    zeros, names = np.zeros(len(hashes), np.int64), blocks.name
     return replace(
         blocks,
         hash=np.concatenate((blocks.hash, hashes)),
         sorted_hash=np.concatenate((blocks.sorted_hash, hashes)),
-        role=np.concatenate((blocks.role, roles)),
-        kind=np.concatenate((blocks.kind, zeros + Kind.OPAQUE)),
-        size=np.concatenate((blocks.size, sizes)),
+        role=np.concatenate((blocks.role, role)),
+        kind=np.concatenate((blocks.kind, kind)),
+        size=np.concatenate((blocks.size, size)),
         name=Names(np.concatenate((names.codes, zeros + len(names.values))), [*names.values, ""]),
-        padding=np.concatenate((blocks.padding, zeros)),
+        padding=np.concatenate((blocks.padding, padding)),
         piece_starts=np.concatenate((blocks.piece_starts, zeros + blocks.piece_starts[-1])),
     )

@@ -47,13 +47,13 @@ class InnerReuse:
             # The call that it follows may have been new from further up.
             calls = np.flatnonzero((deepest >= 0) & (frontier >= 0))
             other = prefixes.earlier[deepest[calls]]
-            theirs = frontier[calls] - prompts.first[calls] + prompts.first[other]
+            theirs = prompts.at_depth(prompts.depth(frontier[calls]), other)
             is_frontier[theirs[theirs <= prompts.last[other]]] = True
         visits = np.flatnonzero(is_frontier & whole)
         block = prompts.block[visits]
         visits = visits[blocks.piece_starts[block + 1] - blocks.piece_starts[block] > 1]
         block, call = prompts.block[visits], prompts.call[visits]
-        own = placed(prompts.hash[visits], visits - prompts.first[call])
+        own = placed(prompts.hash[visits], prompts.depth(visits))
         opening = blocks.pieces["hash"][blocks.piece_starts[block]]
         seed = mix(prefixes.hash[prefixes.node[visits]] - own, prompts.role[visits], opening)
         kin, _ = number(seed)

@@ -88,7 +88,7 @@ def place_markers(
     prompts = layout.prompts
     turns = np.flatnonzero(talks.parent >= 0)
     parents = talks.parent[turns]
-    kept = layout.kept_last - prompts.first + 1
+    kept = prompts.full_lengths - (prompts.last - layout.kept_last)
     lost = np.maximum(kept[parents] - layout.prefixes.shared_blocks(turns, parents), 0)
     # Only what was sent after the last answer can be a passing addition.
     lost = np.where(lost <= talks.trailing[parents], lost, MOST_SKIPPED + 1)
@@ -98,7 +98,7 @@ def place_markers(
     moving = layout.markable(prompts.within(layout.kept_last - skip_last[workload]))
 
     bridge = np.full(len(prompts), -1)
-    stood = moving[parents] - prompts.first[parents] + prompts.first[turns]
+    stood = prompts.same_place(moving[parents], turns)
     bridge[turns] = np.where((moving[parents] >= 0) & (stood < moving[turns]), stood, -1)
     bridged = sums(workload, (bridge >= 0) & (bridge < _reach(layout, moving)), workloads) > 0
 

@@ -24,7 +24,7 @@ class Prefixes:
 
     @classmethod
     def of(cls, prompts: Prompts, calls: Calls, scope: Hashes) -> "Prefixes":
-        terms = placed(prompts.hash, prompts.position)
+        terms = placed(prompts.hash, prompts.depths)
         # A call that never reached the model shares nothing.
         apart = np.where(calls.served, 0, np.arange(1, len(calls) + 1))
         for at, salt in (
@@ -45,6 +45,8 @@ class Prefixes:
         earlier, later = np.empty_like(call), np.empty_like(call)
         earlier[order] = np.where(begins, np.int32(-1), np.roll(call, 1))
         later[order] = np.roll(np.where(begins, np.int32(-1), call), -1)
+        if prompts.folded.size:
+            _count_folded_senders(prompts, earlier, later)
         return cls(prompts, calls.started_at, node, hashes, earlier, later)
 
     @property
@@ -89,11 +91,25 @@ class Prefixes:
     def shared_blocks(self, calls: Ints, others: Ints) -> Ints:
         """How many leading blocks each of the calls has in common with its other."""
         prompts = self.prompts
-        mine, theirs = prompts.first[calls], prompts.first[others]
-        return _leading(
-            np.minimum(prompts.lengths[calls], prompts.lengths[others]),
-            lambda row, at: self.node[mine[row] + at] == self.node[theirs[row] + at],
-        )
+
+        def agree(row: Ints, depth: Ints) -> Flags:
+            # Inside a fold, the two can be compared only where the longer one ends.
+            theirs = prompts.same_place(prompts.at_depth(depth, calls[row]), others[row])
+            same: Flags = self.node[prompts.same_place(theirs, calls[row])] == self.node[theirs]
+            return same
+
+        lengths = prompts.full_lengths
+        return _leading(np.minimum(lengths[calls], lengths[others]), agree)
+
+
+def _count_folded_senders(prompts: Prompts, earlier: Ints, later: Ints) -> None:
+    """A call that sent a prefix also sent each shorter one, even if it has that folded away."""
+    # Backwards, with each call above those behind it, so that its running maximum starts afresh.
+    floor = prompts.spread(np.arange(len(prompts), 0, -1) * (len(prompts) + 1))[::-1]
+    earlier[::-1] = np.maximum.accumulate(floor + earlier[::-1]) - floor
+    soonness = np.where(later < 0, 0, len(prompts) - later)[::-1]
+    soonness = np.maximum.accumulate(floor + soonness) - floor
+    later[::-1] = np.where(soonness == 0, -1, len(prompts) - soonness)
 
 
 def _leading(lengths: Ints, holds: Callable[[Ints, Ints], Flags]) -> Ints:

@@ -7,14 +7,29 @@ import numpy as np
 
 from observer.observation import Kind, Role
 from observer.traffic import Flags, Hashes, Ints, Traffic
-from projections.arrays import Array, changes, owners, ranges
+from projections.arrays import NEVER, Array, changes, owners, ranges, starts_of
+
+EVERY = slice(None)
+
+
+@dataclass(frozen=True)
+class Folds:
+    """From `first_row` on, each block stands for a stretch of old history."""
+
+    first_row: int
+    blocks: Ints
+    unsized: Ints  # how many of those are of unknown size
 
 
 @dataclass(frozen=True)
 class Prompts:
-    """Call c has the visits from starts[c] up to starts[c + 1], and at least one."""
+    """Call c has the visits from starts[c] up to starts[c + 1], and at least one.
+
+    A visit's depth counts the blocks ahead of it as the model saw them. A fold's is its last one's.
+    """
 
     starts: Ints
+    folds: Folds
     block: Ints
     hash: Hashes
     role: Ints
@@ -22,10 +37,11 @@ class Prompts:
     size: Ints
 
     @classmethod
-    def of(cls, traffic: Traffic, drops_thinking: Flags) -> "Prompts":
+    def of(cls, traffic: Traffic, folds: Folds, drops_thinking: Flags) -> "Prompts":
         blocks, block = traffic.blocks, traffic.prompts.astype(np.int64, copy=False)
         prompts = cls(
             starts=traffic.prompt_starts.astype(np.int64, copy=False),
+            folds=folds,
             block=block,
             hash=blocks.hash[block],
             role=blocks.role.astype(np.int8)[block],
@@ -99,9 +115,53 @@ class Prompts:
     def answer_ends(self) -> Ints:
         return self.last_where(self.is_answer)
 
+    @cached_property
+    def folded(self) -> Ints:
+        """The visits of folds."""
+        return np.flatnonzero(self.block >= self.folds.first_row)
+
+    def of_folds(self, column: Ints) -> Ints:
+        return column[self.block[self.folded] - self.folds.first_row]
+
+    @cached_property
+    def _hidden(self) -> Ints:
+        """The blocks that have no visit of their own, ahead of each fold."""
+        return starts_of(self.of_folds(self.folds.blocks) - 1)
+
+    def _unfolded(self, visits: Ints) -> Ints:
+        if not self.folded.size:
+            return visits
+        return visits + self._hidden[np.searchsorted(self.folded, visits, "right")]
+
+    @cached_property
+    def _unfolded_starts(self) -> Ints:
+        return self._unfolded(self.starts)
+
+    @cached_property
+    def full_lengths(self) -> Ints:
+        return np.diff(self._unfolded_starts)
+
+    def depth(self, visits: Ints) -> Ints:
+        return self._unfolded(visits) - self._unfolded_starts[self.call[visits]]
+
     @property
-    def position(self) -> Ints:
-        return ranges(np.zeros(len(self), np.int64), self.lengths)
+    def depths(self) -> Ints:
+        """Of every visit."""
+        return self._unfolded(np.arange(len(self.block))) - self.spread(self._unfolded_starts[:-1])
+
+    def at_depth(self, depth: Ints, calls: Ints | slice = EVERY) -> Ints:
+        """The visit that holds each call's block of this depth. It may lie past the call's end."""
+        places = self._unfolded_starts[:-1][calls] + depth
+        if not self.folded.size:
+            return places
+        fold = np.searchsorted(self.folded + self._hidden[1:], places)
+        visits: Ints = np.minimum(places - self._hidden[fold], np.append(self.folded, NEVER)[fold])
+        return visits
+
+    def same_place(self, visits: Ints, calls: Ints | slice = EVERY) -> Ints:
+        """The visit of each call that is as deep as the given one, or its last."""
+        same: Ints = np.minimum(self.at_depth(self.depth(visits), calls), self.last[calls])
+        return same
 
     def spread(self, per_call: Array) -> Array:
         return np.repeat(per_call, self.lengths)

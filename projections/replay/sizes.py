@@ -86,10 +86,12 @@ def rearranged_sizes(
 def _characters(prompts: Prompts, tokens: Floats) -> Floats:
     """In each prefix. Blocks of unknown size share whatever the call's tokens leave over."""
     weights = np.maximum(prompts.size, 1e-3)
-    if (unsized := (prompts.kind == Kind.OPAQUE) & (prompts.size == 0)).any():
-        known = np.add.reduceat(weights, prompts.first)
-        rest = ratio(np.maximum(tokens * CHARS_PER_TOKEN - known, 1), prompts.count(unsized))
-        weights[unsized] = np.maximum(rest, 1)[prompts.call[unsized]]
+    unsized = ((prompts.kind == Kind.OPAQUE) & (prompts.size == 0)).astype(np.int32)
+    unsized[prompts.folded] = prompts.of_folds(prompts.folds.unsized)
+    if (visits := np.flatnonzero(unsized)).size:
+        known, counts = (np.add.reduceat(each, prompts.first) for each in (weights, unsized))
+        share = np.maximum(ratio(np.maximum(tokens * CHARS_PER_TOKEN - known, 1), counts), 1)
+        weights[visits] = prompts.size[visits] + unsized[visits] * share[prompts.call[visits]]
     return running(weights, prompts.starts, out=weights)
 
 

@@ -161,7 +161,7 @@ def _rebuilt(
     cut = np.flatnonzero(parts)
     move, cut_part = np.searchsorted(moves.visit, origin[cut]), parts[cut]
     columns: list[Array] = [prompts.block, hashes, prompts.role, prompts.kind, prompts.size]
-    rebuilt = Prompts(starts, *(column[origin] for column in columns))
+    rebuilt = Prompts(starts, prompts.folds, *(column[origin] for column in columns))
     rebuilt.hash[cut], rebuilt.size[cut] = part_hash[cut_part, move], part_chars[cut_part, move]
     rebuilt.role[cut[cut_part == OWN]] = prompts.role[moves.anchor[move[cut_part == OWN]]]
     rebuilt.role[cut[cut_part == DRIFTING]] = Role.USER
