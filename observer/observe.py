@@ -9,6 +9,7 @@ from observer import dialects, hosts
 from observer.bodies import decompress, strict_json
 from observer.callers import note_caller
 from observer.dialects.call import Call, Dialect, Request
+from observer.dialects.outline import Outline
 from observer.dialects.streams import read_events
 from observer.endpoint import locate
 from observer.exchange import Exchange, Headers
@@ -29,23 +30,30 @@ _CACHE_STATUS_HEADERS = (
 _LAST_SECOND = 253_402_300_800  # the end of the year 9999
 
 
-def observe(exchange: Exchange, fingerprinter: Fingerprinter) -> Observation:
-    """Never raises on bad traffic: what can't be read is `Api.NOT_ANALYSED`."""
-    seen = _outline(exchange)
+def observe(
+    exchange: Exchange, fingerprinter: Fingerprinter, outline: Outline | None = None
+) -> Observation:
+    """Never raises on bad traffic: what can't be read is `Api.NOT_ANALYSED`.
+
+    A caller that has the request's `outline` already saves a second pass over its body.
+    """
+    seen = _unread(exchange)
     try:
-        _read(exchange, fingerprinter, seen)
+        _read(exchange, fingerprinter, outline, seen)
     except Exception:  # the bytes are anyone's, and one call must never stop the rest
-        unread = _outline(exchange)
+        unread = _unread(exchange)
         unread.provider, unread.model = seen.provider, seen.model
         unread.response_id, unread.request_id = seen.response_id, seen.request_id
         return unread
     return seen
 
 
-def _read(exchange: Exchange, fingerprinter: Fingerprinter, seen: Observation) -> None:
+def _read(
+    exchange: Exchange, fingerprinter: Fingerprinter, outline: Outline | None, seen: Observation
+) -> None:
     endpoint, method = locate(exchange.url), exchange.method.upper()
     sent, received = _by_name(exchange.request_headers), _by_name(exchange.response_headers)
-    call = Call(seen, fingerprinter, endpoint, method, sent, received, b"", [])
+    call = Call(seen, fingerprinter, endpoint, method, sent, received, b"", outline, [])
     _note_upstream(call)
 
     request = Request()
@@ -60,12 +68,12 @@ def _read(exchange: Exchange, fingerprinter: Fingerprinter, seen: Observation) -
         try:
             request = _read_bodies(call, dialect)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            call.body = strict_json(call.body)
+            call.body, call.outline = strict_json(call.body), None
             request = _read_bodies(call, dialect)
     note_caller(call, request, exchange.tenant)
 
 
-def _outline(exchange: Exchange) -> Observation:
+def _unread(exchange: Exchange) -> Observation:
     return Observation(
         api=Api.NOT_ANALYSED,
         started_at=_microseconds(exchange.started_at),

@@ -6,7 +6,8 @@ import msgspec
 
 from observer.dialects import parts
 from observer.dialects.call import Call, Request
-from observer.dialects.prompt import CACHE_CONTROL, CITATIONS, IMAGES, Element, Elements, Prompt
+from observer.dialects.outline import Elements, in_full
+from observer.dialects.prompt import CACHE_CONTROL, CITATIONS, IMAGES, Element, Prompt
 from observer.observation import Api, Role, SideCall, Usage
 from observer.values import (
     Json,
@@ -39,9 +40,6 @@ class Messages(Request, gc=False):
     speed: Any = None
     thread: Any = None
     mcp_servers: Any = None
-
-
-_decode = msgspec.json.Decoder(Messages).decode
 
 
 def serves(method: str, path: str) -> bool:
@@ -78,7 +76,7 @@ def asked(request: Json) -> bool:
 
 
 def read_request(call: Call) -> Request:
-    request, seen = _decode(call.body), call.seen
+    request, seen = call.request(Messages), call.seen
     prompt = Prompt(call.fingerprinter)
     prompt.add_list("tools", request.tools, parts.read_tool)
     is_first_party = seen.provider == "anthropic" or not (seen.provider or call.endpoint.path)
@@ -96,9 +94,8 @@ def read_request(call: Call) -> Request:
     if request.speed not in (None, "standard"):
         seen.system_settings ^= call.fingerprint(request.speed)
     if request.mcp_servers:  # the provider fetches their tools, and puts them with the rest
-        seen.tools_settings = call.fingerprint(
-            [dig(one, "name") for one in listed(request.mcp_servers)]
-        )
+        servers = listed(in_full(request.mcp_servers))
+        seen.tools_settings = call.fingerprint([dig(server, "name") for server in servers])
     if request.thread:
         seen.follows = call.fingerprint(dig(request.thread, "previous_message_id"))
         seen.thread = call.fingerprint(seen.response_id)

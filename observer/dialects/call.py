@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from observer.dialects.prompt import Elements
+from observer.dialects.outline import Elements, Outline, in_full, outline_of
 from observer.endpoint import Endpoint
 from observer.fingerprint import Fingerprinter
 from observer.observation import Api, Observation, Usage
@@ -18,7 +18,7 @@ _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 class Request(msgspec.Struct, gc=False):
-    """The fields that many APIs have. Long lists stay as raw bytes until they are needed."""
+    """The fields that many APIs have."""
 
     model: Any = None
     tools: Elements = None
@@ -40,13 +40,18 @@ class Call(msgspec.Struct, gc=False):
     request_headers: dict[str, str]
     response_headers: dict[str, str]
     body: Buffer
+    outline: Outline | None  # of the body
     events: list[Json]
+
+    def request[T: Request](self, kind: type[T]) -> T:
+        self.outline = self.outline or outline_of(self.body)
+        return msgspec.convert(self.outline, kind)
 
     def fingerprint(self, value: object) -> int:
         """The fingerprint of an id or a setting; 0 if there is none."""
         if not value:
             return 0
-        data = value if isinstance(value, str) else _sorted_json(value)
+        data = value if isinstance(value, str) else _sorted_json(in_full(value))
         return self.fingerprinter.fingerprint(data)
 
     def settings(self, **settings: object) -> int:

@@ -3,12 +3,11 @@
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from observer.dialects import parts
 from observer.dialects.call import Call, Request, inclusive_usage
 from observer.dialects.openai import OpenAiRequest, finish_prompt
-from observer.dialects.prompt import Element, Elements, Prompt
+from observer.dialects.outline import Elements
+from observer.dialects.prompt import Element, Prompt
 from observer.observation import Api, Kind, Role, Usage
 from observer.paths import FUNCTION_CALL, REASONING, REASONING_CONTENT, STRING, TOOL_CALL
 from observer.values import Json, count, dig, identifier, input_count, listed, mapping, string
@@ -31,9 +30,6 @@ class Chat(OpenAiRequest, gc=False):
     verbosity: Any = None
 
 
-_decode = msgspec.json.Decoder(Chat).decode
-
-
 def serves(method: str, path: str) -> bool:
     return method == "POST" and path.endswith("/chat/completions")
 
@@ -48,7 +44,7 @@ def asked(request: Json) -> bool:
 
 
 def read_request(call: Call) -> Request:
-    request = _decode(call.body)
+    request = call.request(Chat)
     prompt = Prompt(call.fingerprinter)
     prompt.add_list("tools", request.tools, parts.read_tool)
     prompt.add_list("functions", request.functions, parts.read_tool)

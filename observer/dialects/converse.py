@@ -6,7 +6,8 @@ import msgspec
 
 from observer.dialects import anthropic, parts
 from observer.dialects.call import Call, Request
-from observer.dialects.prompt import CACHE_POINT, Element, Elements, Prompt
+from observer.dialects.outline import Elements
+from observer.dialects.prompt import CACHE_POINT, Element, Prompt
 from observer.observation import Api, Role, Usage
 from observer.paths import PART, WHOLE
 from observer.values import Json, count, dig, input_count, listed, mapping, string
@@ -34,9 +35,6 @@ class Converse(Request, gc=False):
     requestMetadata: Any = None
 
 
-_decode = msgspec.json.Decoder(Converse).decode
-
-
 def serves(method: str, path: str) -> bool:
     return method == "POST" and path.endswith(("/converse", "/converse-stream"))
 
@@ -52,7 +50,7 @@ def asked(request: Json) -> bool:
 
 
 def read_request(call: Call) -> Request:
-    request = _decode(call.body)
+    request = call.request(Converse)
     config = request.toolConfig or ToolConfig()
     prompt = Prompt(call.fingerprinter)
     prompt.add_list("toolConfig.tools", config.tools, parts.read_tool)

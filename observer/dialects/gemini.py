@@ -7,7 +7,8 @@ import msgspec
 
 from observer.dialects import parts
 from observer.dialects.call import Call, Request, inclusive_usage
-from observer.dialects.prompt import Element, Elements, Prompt
+from observer.dialects.outline import Elements
+from observer.dialects.prompt import Element, Prompt
 from observer.observation import Api, Kind, Role
 from observer.paths import DECLARATION, PART, SNAKE_DECLARATION, WHOLE
 from observer.values import Json, count, dig, identifier, input_count, listed, mapping, string
@@ -34,9 +35,6 @@ class Generate(Request, gc=False):
     request: "Generate | None" = None  # the Gemini CLI's own endpoint wraps the call
 
 
-_decode = msgspec.json.Decoder(Generate).decode
-
-
 def serves(method: str, path: str) -> bool:
     return method == "POST" and path.endswith((":generateContent", ":streamGenerateContent"))
 
@@ -50,7 +48,7 @@ def asked(request: Json) -> bool:
 
 
 def read_request(call: Call) -> Request:
-    request = _decode(call.body)
+    request = call.request(Generate)
     if request.request:
         request = msgspec.structs.replace(request.request, model=request.model)
     prompt = Prompt(call.fingerprinter)

@@ -3,8 +3,6 @@
 import re
 from datetime import datetime
 
-import msgspec
-
 from observer.dialects import gemini
 from observer.dialects.call import Call, Request
 from observer.observation import SECOND, Api, Usage
@@ -16,7 +14,6 @@ API = Api.GEMINI_CACHE
 ACTIONS = {"POST": "create", "PATCH": "extend", "DELETE": "delete"}
 
 _PATH = re.compile(r"/cachedContents(?:/[^/]+)?$")
-_decode = msgspec.json.Decoder(Request).decode
 
 
 def serves(method: str, path: str) -> bool:
@@ -24,7 +21,7 @@ def serves(method: str, path: str) -> bool:
 
 
 def read_request(call: Call) -> Request:
-    request, seen = _decode(call.body), call.seen
+    request, seen = call.request(Request), call.seen
     request.model = gemini.model_name(request.model)
     seen.shape = ACTIONS[call.method]
     if call.method != "POST":

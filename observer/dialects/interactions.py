@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import msgspec
-
 from observer.dialects import gemini, parts
 from observer.dialects.call import UNFINISHED, Call, Request
-from observer.dialects.prompt import Element, Elements, Prompt
+from observer.dialects.outline import Elements
+from observer.dialects.prompt import Element, Prompt
 from observer.observation import Api, Role
 from observer.values import Json, count, dig, input_count, mapping, string
 
@@ -26,9 +25,6 @@ class Interaction(Request, gc=False):
     generation_config: Any = None
 
 
-_decode = msgspec.json.Decoder(Interaction).decode
-
-
 def serves(method: str, path: str) -> bool:
     return method == "POST" and path.endswith("/interactions")
 
@@ -46,7 +42,7 @@ def asked(request: Json) -> bool:
 
 
 def read_request(call: Call) -> Request:
-    request, seen = _decode(call.body), call.seen
+    request, seen = call.request(Interaction), call.seen
     prompt = Prompt(call.fingerprinter)
     prompt.add_list("tools", request.tools, parts.read_tool)
     gemini.add_cached_content(call, prompt, "cached_content", request.cached_content)

@@ -33,16 +33,13 @@ class Invoke(Request, gc=False):
     textGenerationConfig: Any = None
 
 
-_decode = msgspec.json.Decoder(Invoke).decode
-
-
 def serves(method: str, path: str) -> bool:
     found = _PATH.search(path)
     return method == "POST" and found is not None and not _NOT_TEXT.search(found[1])
 
 
 def read_request(call: Call) -> Request:
-    request = _decode(call.body)
+    request = call.request(Invoke)
     if request.messages:
         if request.anthropic_version or "anthropic" in call.endpoint.model:
             return anthropic.read_request(call)

@@ -8,6 +8,7 @@ from msgspec import Raw
 from xxhash import xxh3_64_intdigest
 
 from observer import limits
+from observer.dialects.outline import Elements, raw_elements
 from observer.fingerprint import Fingerprinter
 from observer.limits import PastLimit
 from observer.observation import Block, Kind, Marker, Observation, Role
@@ -26,7 +27,6 @@ CITATIONS = 2
 _GROUP = 8  # elements that are looked up as one
 _decode = msgspec.json.Decoder().decode
 
-type Elements = list[Raw] | dict[str, Any] | str | None  # some APIs take a list of one bare
 type Mark = tuple[int, str, str]  # position, TTL and style
 
 
@@ -118,8 +118,7 @@ class Prompt:
         """
         if not elements:
             return
-        if not isinstance(elements, list):
-            elements = [Raw(msgspec.json.encode(elements))]
+        elements = raw_elements(elements)
         if len(elements) > limits.MAX_BLOCKS:
             raise PastLimit("blocks")
         self._shape.append(f" {field}=")

@@ -3,12 +3,11 @@
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from observer.dialects import media, parts
 from observer.dialects.call import UNFINISHED, Call, Request, inclusive_usage
 from observer.dialects.openai import OpenAiRequest, finish_prompt
-from observer.dialects.prompt import Element, Elements, Prompt
+from observer.dialects.outline import Elements
+from observer.dialects.prompt import Element, Prompt
 from observer.observation import Api, Kind, Role
 from observer.values import Json, count, dig, identifier, input_count, mapping, string
 
@@ -22,9 +21,6 @@ class Responses(OpenAiRequest, gc=False):
     text: Any = None
     previous_response_id: Any = None
     conversation: Any = None
-
-
-_decode = msgspec.json.Decoder(Responses).decode
 
 
 def serves(method: str, path: str) -> bool:
@@ -43,7 +39,7 @@ def asked(request: Json) -> bool:
 
 
 def read_request(call: Call) -> Request:
-    request, seen = _decode(call.body), call.seen
+    request, seen = call.request(Responses), call.seen
     conversation = call.fingerprint(dig(request.conversation, "id") or request.conversation)
     seen.follows = conversation or call.fingerprint(request.previous_response_id)
     seen.thread = conversation or call.fingerprint(seen.response_id)

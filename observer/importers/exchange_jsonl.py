@@ -6,6 +6,7 @@ from typing import cast
 
 import msgspec
 
+from observer.dialects.outline import Outline, Scalar
 from observer.exchange import Exchange
 from observer.importers import reader
 from observer.importers.records import QUOTE, Bytes, decode
@@ -15,7 +16,7 @@ from observer.times import to_seconds
 
 class Line(msgspec.Struct, gc=False):
     sent_at: str | float
-    request: msgspec.Raw
+    request: Outline | list[msgspec.Raw] | Scalar
     response: msgspec.Raw
     url: str | None = None
     status: int | None = None
@@ -29,14 +30,17 @@ class Line(msgspec.Struct, gc=False):
 
 LINE = msgspec.json.Decoder(Line, strict=False)
 NULL = msgspec.Raw(b"null")
-OBJECT_START = re.compile(rb"\s*+\{")
+OBJECT_START = re.compile(r"\s*+\{")
 
 
 class Reader(reader.Reader):
     def read(self, record: Bytes) -> Iterable[Observation]:
         line = decode(LINE, record)
-        request = _body(line.request)
-        if not OBJECT_START.match(request):
+        if isinstance(line.request, dict):
+            request, outline = msgspec.json.encode(line.request), line.request
+        elif isinstance(line.request, str) and OBJECT_START.match(line.request):
+            request, outline = line.request.encode(), None
+        else:
             raise ValueError("request is not a JSON object")
         exchange = Exchange(
             started_at=to_seconds(line.sent_at, "sent_at"),
@@ -50,7 +54,7 @@ class Reader(reader.Reader):
             tenant=_text(line.tenant),
             label=_text(line.label),
         )
-        call = self.observe(exchange)
+        call = self.observe(exchange, outline)
         call.request_id = _text(line.request_id)
         return [call]
 

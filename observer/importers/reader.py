@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import xxhash
 
+from observer.dialects.outline import Outline
 from observer.exchange import Exchange
 from observer.fingerprint import Fingerprinter
 from observer.importers.providers import endpoint_of
@@ -55,15 +56,15 @@ class Reader:
         occurrence = self._occurrences[identity] = self._occurrences.get(identity, 0) + 1
         return identity if occurrence == 1 else self.identify(identity, occurrence)
 
-    def observe(self, exchange: Exchange) -> Observation:
-        call = observe(exchange, self.fingerprinter)
+    def observe(self, exchange: Exchange, outline: Outline | None = None) -> Observation:
+        call = observe(exchange, self.fingerprinter, outline)
         identity = self.identify(
             exchange.started_at,
             exchange.url,
             exchange.label,
             exchange.session,
             exchange.tenant,
-            xxhash.xxh3_128_digest(exchange.request_body),
+            call.body_hash or xxhash.xxh3_128_digest(exchange.request_body),
             xxhash.xxh3_128_digest(exchange.response_body),
         )
         call.id = self.numbered(identity)
