@@ -1,5 +1,6 @@
 """The `cacheshadow` command. It imports a subcommand only to run it, so that it starts quickly."""
 
+import gc
 import importlib
 import sys
 
@@ -74,3 +75,5 @@ def main() -> None:
     except (UserError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(ExitStatus.FAILED)
+    finally:
+        gc.freeze()  # or Python would search all that it holds for cycles, only to exit

@@ -13,6 +13,7 @@ import click
 
 from cacheshadow import agent_logs
 from cacheshadow.file_feedback import ProgressLine, report_losses, warn
+from cacheshadow.tuning import tune_for_analysis
 from cacheshadow.window import When, shown, window_of
 from observer.errors import UserError
 
@@ -114,6 +115,7 @@ class Reading:
         """Takes the fields of `Options`. Raises NoTraffic if the window holds no call."""
         from projections.analysis import Options, analyse
 
+        tune_for_analysis()
         usual: dict[str, Any] = {"window": self.window, "monthly_spend": self.monthly_spend}
         chosen, book = Options(**(usual | options)), self.price_book()
         with self.executor() as executor:
@@ -152,6 +154,7 @@ class Reading:
         from observer import importers
         from observer.fingerprint import Fingerprinter
 
+        tune_for_analysis()
         fingerprinter = Fingerprinter(key, self.settings.keep_text)
         options = importers.ImportOptions(self.model or "", self.block_size)
 

@@ -1,5 +1,6 @@
-"""Variables that speed up our own processes, and must not reach the user's command."""
+"""Settings that speed up our own processes, and must not reach the user's command."""
 
+import gc
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 VARIABLES = {"OPENBLAS_NUM_THREADS": "1"}
 # numpy sorts four times slower with AVX-512 than without on AMD's processors.
 ON_AMD = {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 _added: set[str] = set()
 
@@ -19,6 +22,17 @@ def tune() -> None:
         wanted = wanted | (ON_AMD if b"AuthenticAMD" in processors.read(100) else {})
     _added.update(wanted.keys() - os.environ.keys())
     os.environ.update({name: wanted[name] for name in _added})
+
+
+def tune_for_analysis() -> None:
+    """It makes many objects and few cycles, and frees arrays that it soon needs again."""
+    import ctypes
+
+    gc.set_threshold(50_000)
+    with suppress(AttributeError, OSError, TypeError):  # only glibc has these
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(M_MMAP_THRESHOLD, 32 << 20)
+        set_option(M_TRIM_THRESHOLD, 256 << 20)
 
 
 def users_environment() -> dict[str, str]:

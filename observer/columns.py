@@ -9,10 +9,11 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from observer.arrays import concatenate, in_order, names, starts_of
-from observer.observation import PIECE, Block, Observation, Usage
+from observer.observation import PIECE, Block, Marker, Observation, Usage
 from observer.traffic import Blocks, Calls, Flags, Hashes, Ints, Markers, Names, Traffic
 
 CALL_COLUMNS: dict[str, Any] = {field.name: field.type for field in fields(Calls)}
@@ -44,49 +45,57 @@ def check_storable(observation: Observation) -> None:
 
 
 def unordered_traffic(observations: Sequence[Observation]) -> Traffic:
-    prompts = [observation.blocks for observation in observations]
+    field = _by_field(observations, Observation)
+    prompts: Sequence[list[Block]] = field["blocks"]
     sent = list(chain.from_iterable(prompts))
     row_of: defaultdict[int, int] = defaultdict(count().__next__)
     rows = np.fromiter([row_of[block.hash] for block in sent], np.int32, len(sent))
     latest = np.zeros(len(row_of), np.int64)
     np.maximum.at(latest, rows, np.arange(len(rows)))
     return Traffic(
-        _calls(observations),
+        _calls(field),
         _blocks([sent[at] for at in latest.tolist()]),
-        _markers(observations),
+        _markers(field["markers"]),
         rows,
-        starts_of([len(prompt) for prompt in prompts]),
+        starts_of(list(map(len, prompts))),
     )
 
 
-def _calls(observations: Sequence[Observation]) -> Calls:
-    usages = [observation.usage or _NO_USAGE for observation in observations]
+def _calls(field: dict[str, Sequence[Any]]) -> Calls:
+    usage = _by_field([each or _NO_USAGE for each in field["usage"]], Usage)
     return Calls(
-        **{name: _column(observations, name, CALL_COLUMNS[name]) for name in _OWN_COLUMNS},
-        **{name: _column(usages, name, Ints) for name in USAGE_COLUMNS},
-        measured=np.array([usage is not _NO_USAGE for usage in usages], np.bool_),
+        **{name: _column(field[name], CALL_COLUMNS[name]) for name in _OWN_COLUMNS},
+        **{name: _column(usage[name], Ints) for name in USAGE_COLUMNS},
+        measured=_column([each is not None for each in field["usage"]], Flags),
     )
 
 
 def _blocks(blocks: Sequence[Block]) -> Blocks:
+    field = _by_field(blocks, Block)
     return Blocks(
-        **{name: _column(blocks, name, kind) for name, kind in BLOCK_COLUMNS.items()},
-        pieces=np.frombuffer(b"".join([block.pieces for block in blocks]), PIECE),
-        piece_starts=starts_of([len(block.pieces) // PIECE.itemsize for block in blocks]),
-        text={row: block.text for row, block in enumerate(blocks) if block.text is not None},
+        **{name: _column(field[name], kind) for name, kind in BLOCK_COLUMNS.items()},
+        pieces=np.frombuffer(b"".join(field["pieces"]), PIECE),
+        piece_starts=starts_of(list(map(len, field["pieces"]))) // PIECE.itemsize,
+        text={row: text for row, text in enumerate(field["text"]) if text is not None},
     )
 
 
-def _markers(observations: Sequence[Observation]) -> Markers:
-    each = [sorted(call.markers, key=attrgetter("position")) for call in observations]
-    markers = list(chain.from_iterable(each))
-    call = np.repeat(np.arange(len(each)), np.fromiter(map(len, each), np.int64))
-    return Markers(call, _column(markers, "position", Ints), _column(markers, "ttl", Names))
+def _markers(by_call: Sequence[tuple[Marker, ...]]) -> Markers:
+    field = _by_field(list(chain.from_iterable(by_call)), Marker)
+    call = np.repeat(np.arange(len(by_call)), _column(list(map(len, by_call)), Ints))
+    position, ttl = _column(field["position"], Ints), _column(field["ttl"], Names)
+    order = np.lexsort((position, call))
+    return Markers(call, position[order], Names(ttl.codes[order], ttl.values))
 
 
-def _column(records: Sequence[object], name: str, kind: Any) -> Any:
-    values = map(attrgetter(name), records)
+def _by_field[T: Struct](records: Sequence[T], kind: type[T]) -> dict[str, Sequence[Any]]:
+    fields = kind.__struct_fields__
+    values = list(chain.from_iterable(map(astuple, records)))
+    return {name: values[at :: len(fields)] for at, name in enumerate(fields)}
+
+
+def _column(values: Sequence[Any], kind: Any) -> Any:
     if kind is Names:
-        column = names(list(values))
+        column = names(values)
         return Names(column.codes, [str(value) for value in column.values])  # enums become text
-    return np.fromiter(values, DTYPES.get(kind, object), len(records))
+    return np.fromiter(values, DTYPES.get(kind, object), len(values))

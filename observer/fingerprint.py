@@ -6,6 +6,7 @@ with AES under the secret key and truncated. Without the key, a guess can't be c
 
 import hashlib
 import struct
+from array import array
 from collections.abc import Buffer
 from typing import Any
 
@@ -25,10 +26,12 @@ SKETCH_VALUES = 32
 SHINGLE_BYTES = 8
 
 _SKETCH_STARTS = np.arange(SKETCH_VALUES, dtype=np.uint64) * np.uint64((1 << 64) // SKETCH_VALUES)
+_SKETCH_PAIRS = np.repeat(_SKETCH_STARTS, 2).astype("<u8")  # each shingle is keyed with its start
 _SKETCH_STEP = _SKETCH_STARTS[1]
 _WORTH_THINNING = 256  # shingles; fewer are quicker to sort
 _SHINGLE_MIX = np.uint64(0x9E3779B97F4A7C15)
 _PUNCTUATION_TO_SPACE = bytes.maketrans(b".,!?;:\"'", b" " * 8)
+_first_word = struct.Struct("<Q").unpack_from
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -107,13 +110,13 @@ class Fingerprinter:
         if count > _WORTH_THINNING:
             shingles = _least_after_each_start(shingles)
         shingles.sort()
-        chosen = np.empty((SKETCH_VALUES, 2), "<u8")
-        chosen[:, 0] = shingles.take(shingles.searchsorted(_SKETCH_STARTS), mode="wrap")
-        chosen[:, 1] = _SKETCH_STARTS
-        return np.frombuffer(self._encrypt(chosen.tobytes()), "<u2")[::8].tobytes()
+        chosen = _SKETCH_PAIRS.copy()
+        chosen[::2] = shingles.take(shingles.searchsorted(_SKETCH_STARTS), mode="wrap")
+        return array("H", self._encrypt(chosen.tobytes()))[::8].tobytes()
 
     def _keyed(self, digest: bytes) -> int:
-        return int.from_bytes(self._encrypt(digest)[:8], "little") or 1
+        keyed: int = _first_word(self._encrypt(digest))[0]
+        return keyed or 1
 
     def _block(
         self,
@@ -148,7 +151,7 @@ class Fingerprinter:
         cut = pieces.cut(text)
         keyed = self._encrypt(b"".join(map(xxh3_128_digest, cut.contents)))
         # Fill in the fields of PIECE by stride, since most blocks are too short to repay numpy.
-        packed = bytearray(memoryview(keyed).cast("Q")[::2])
+        packed = bytearray(array("Q", keyed)[::2])
         sizes = struct.pack(f"<{len(cut.sizes)}H", *cut.sizes)
         packed[4::8], packed[5::8] = sizes[::2], sizes[1::2]
         packed[6::8] = cut.line_breaks

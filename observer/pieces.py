@@ -39,7 +39,7 @@ def passages(text: str) -> list[str]:
 
 def cut(text: str) -> Cut:
     """Lines with the blank lines after them; long lines in sentences, long sentences in chunks."""
-    lines: list[str] = _LINE.findall(text)
+    lines: list[str] = _LINE.findall(text) if "\n" in text else [text]
     sizes = list(map(len, lines))
     contents, tails = _trim(lines)
     padding = _padding(text, tails)
@@ -47,10 +47,13 @@ def cut(text: str) -> Cut:
         pieces = _shorten(lines)
         sizes = list(map(len, pieces))
         contents, tails = _trim(pieces)
-    return Cut(list(map(str.encode, contents)), sizes, bytes(map(_line_breaks, tails)), padding)
+    breaks = {tail: tail.count("\n") for tail in set(tails)}  # text has few different tails
+    line_breaks = bytes(map(breaks.__getitem__, tails))
+    return Cut(list(map(str.encode, contents)), sizes, line_breaks, padding)
 
 
 def _trim(pieces: list[str]) -> tuple[list[str], list[str]]:
+    """Each piece's content, and its tail of white space."""
     contents = list(map(str.rstrip, pieces))
     return contents, list(map(str.removeprefix, pieces, contents))
 
@@ -93,12 +96,6 @@ def _chunks(text: str) -> Iterator[str]:
             for at in range(start, end, LONGEST_CHUNK):
                 yield text[at : min(at + LONGEST_CHUNK, end)]
             start = end
-
-
-@lru_cache(maxsize=256)
-def _line_breaks(tail: str) -> int:
-    """`tail` is the white space that ends a piece. Text has few different ones."""
-    return tail.count("\n")
 
 
 def _padding(text: str, tails: list[str]) -> int:

@@ -17,6 +17,8 @@ def identifier(value: object) -> str:
 
 def count(value: object) -> int:
     """A number of tokens; 0 if it is missing or makes no sense."""
+    if not value:
+        return 0
     if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 12:
         value = int(value)
     return int(value) if isinstance(value, (int, float)) and 0 < value < MAX_TOKENS else 0

@@ -29,15 +29,20 @@ class Line(msgspec.Struct, gc=False):
 
 
 LINE = msgspec.json.Decoder(Line, strict=False)
+_encode_into = msgspec.json.Encoder().encode_into
 NULL = msgspec.Raw(b"null")
 OBJECT_START = re.compile(r"\s*+\{")
 
 
 class Reader(reader.Reader):
+    def begin(self, preview: list[Bytes]) -> None:
+        self._request = bytearray()  # one buffer, since growing a new one costs more than the copy
+
     def read(self, record: Bytes) -> Iterable[Observation]:
         line = decode(LINE, record)
         if isinstance(line.request, dict):
-            request, outline = msgspec.json.encode(line.request), line.request
+            _encode_into(line.request, self._request)
+            request, outline = cast(bytes, self._request), line.request
         elif isinstance(line.request, str) and OBJECT_START.match(line.request):
             request, outline = line.request.encode(), None
         else:
