@@ -82,10 +82,12 @@ def _serve(port: int, words: int, gap_seconds: float) -> None:
             return web.Response(body=chunks[0], content_type="application/json")
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
-        for chunk in chunks:
+        began = time.monotonic()
+        for number, chunk in enumerate(chunks):
+            # On a schedule: 200 sleeps in a row would drift by more than any proxy adds.
+            if gap_seconds and number:
+                await asyncio.sleep(began + number * gap_seconds - time.monotonic())
             await response.write(chunk)
-            if gap_seconds:
-                await asyncio.sleep(gap_seconds)
         return response
 
     app = web.Application(client_max_size=1 << 27)

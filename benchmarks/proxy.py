@@ -130,7 +130,7 @@ def measure(requests: int = 1000, litellm: Path | None = None) -> dict[str, Any]
 
     A burst is a stream with no gaps between its events. Added figures are medians unless named.
     """
-    paced_requests = max(requests // 20, 2)
+    paced_requests = max(requests // 3, 2)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         with contextlib.ExitStack() as stack:
