@@ -4,7 +4,7 @@ import functools
 import logging
 from collections.abc import Callable, Sequence
 
-from mitmproxy import hooks
+from mitmproxy import hooks, http
 from mitmproxy.addonmanager import AddonManager
 from mitmproxy.master import Master
 from mitmproxy.options import Options
@@ -34,6 +34,8 @@ class _FixedAddons(AddonManager):
 def embed(addons: Sequence[object], **settings: object) -> Master:
     """The addons' hooks run in this order, and none may be a coroutine."""
     http1.install()
+    # A debugging aid that checks each message's types, for a tenth of the time of a call.
+    http.MessageData.__post_init__ = lambda self: None  # type: ignore[method-assign]
     options = Options()
     master = Master(options)
     master.addons = _FixedAddons(master)

@@ -32,9 +32,11 @@ def proxy(bench: Bench) -> Iterator[Row]:
     figures = json.loads(bench.output_of("benchmarks.proxy", *options))
     for what, kind, column, peer, target in (
         ("Added latency, recording a 100 KB call", "plain", "added_ms", "mitmdump", 1),
-        ("The same, streamed", "burst", "added_ms", "mitmdump", 1),
+        ("The same, streamed at once", "burst", "added_ms", "mitmdump", 1),
+        ("The same, with events 1 ms apart", "paced", "added_ms", "mitmdump", 1),
         ("Added latency, recording a 100 KB call", "plain", "added_ms", "litellm", 8),
-        ("The same, streamed", "burst", "added_ms", "litellm", 8),
+        ("The same, streamed at once", "burst", "added_ms", "litellm", 8),
+        ("The same, with events 1 ms apart", "paced", "added_ms", "litellm", 8),
         ("Added time to a stream's first byte", "paced", "added_first_byte_ms", "litellm", 8),
     ):
         ours, theirs = (figures[kind][path][column] for path in ("cacheshadow", peer))
