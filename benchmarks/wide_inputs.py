@@ -17,6 +17,12 @@ type Writer = Callable[[Path, int], object]
 WORDS = ["the", "a", "of", "order", "refund", "invoice,", "2041", "route", "stock.", "policy\n"]
 BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/anthropic.claude-sonnet-4-5-v1:0"
 GOOGLE = "https://generativelanguage.googleapis.com/v1beta"
+USAGE_EXPORT = "".join(
+    [
+        "usage_date_utc,model_version,uncached_input_tokens,cache_read_input_tokens,output_tokens\n",
+        *(f"{logs.at(86_400 * day)[:10]},{logs.CLAUDE},900000,0,900\n" for day in range(-30, 30)),
+    ]
+)
 
 
 class Chat(NamedTuple):
@@ -158,8 +164,8 @@ _RECORDS: dict[str, Callable[[int], object]] = {
 _DIALECTS = ("anthropic", "chat", "responses", "gemini", "interactions", "converse", "invoke")
 
 # How to write each, and the number of requests in its large form.
-FILES: dict[str, tuple[Writer, int]] = {
-    "one-line chats": (partial(_jsonl, one_liners, "chat"), 1_000_000),
+SHAPES: dict[str, tuple[Writer, int]] = {
+    "one-line chats": (partial(_jsonl, one_liners, "anthropic"), 1_000_000),
     "one conversation": (
         partial(_jsonl, partial(conversations, length=2000, words=20), "anthropic"),
         2000,
@@ -168,6 +174,9 @@ FILES: dict[str, tuple[Writer, int]] = {
     "1 MB images": (partial(_jsonl, images, "anthropic"), 300),
     "distinct workloads": (partial(_jsonl, workloads, "anthropic"), 30_000),
     "a clock in each": (partial(_jsonl, clocks, "anthropic"), 30_000),
+}
+FILES: dict[str, tuple[Writer, int]] = {
+    **SHAPES,
     **{f"dialect {name}": (partial(_jsonl, conversations, name), 5000) for name in _DIALECTS},
     "format gzip": (_gzipped, 5000),
     "format har": (_har, 5000),
