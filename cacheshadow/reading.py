@@ -243,19 +243,24 @@ ANALYSIS_OPTIONS = [
     ),
     click.option("--until", metavar="WHEN", help="Up to this date or time, which is left out."),
     *PRICE_OPTIONS,
-    click.option(
-        "--monthly-spend",
-        type=click.FloatRange(0, min_open=True),
-        callback=_finite,
-        metavar="USD",
-        help="Scale the sample to this known monthly bill.",
-    ),
     SCHEDULER,
 ]
+MONTHLY_SPEND = click.option(
+    "--monthly-spend",
+    type=click.FloatRange(0, min_open=True),
+    callback=_finite,
+    metavar="USD",
+    help="Scale the sample to this known monthly bill.",
+)
 
 
 def reading_options(command: Command) -> Command:
     """Add the shared arguments to a click command, which gets them as `reading: Reading`."""
+    return _with_reading(command, [*FILE_OPTIONS, *ANALYSIS_OPTIONS, MONTHLY_SPEND])
+
+
+def window_options(command: Command) -> Command:
+    """The same for a command that gives no monthly figure."""
     return _with_reading(command, FILE_OPTIONS + ANALYSIS_OPTIONS)
 
 

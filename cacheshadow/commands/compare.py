@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cacheshadow.plain_text import aligned, wrapped
-from cacheshadow.reading import Reading, reading_options
+from cacheshadow.reading import Reading, window_options
 from cacheshadow.window import moment
 from projections.words import percent, usd
 
@@ -18,7 +18,7 @@ MOST_WORKLOADS = 10
 
 
 @click.command()
-@reading_options
+@window_options
 @click.option("--at", metavar="WHEN", help="When the change was made, such as 2026-12-01T09:00.")
 @click.option(
     "--labels", nargs=2, metavar="OLD NEW", help="Two labels: without the change, and with it."

@@ -9,7 +9,7 @@ import click
 
 from cacheshadow.output_file import check_output
 from cacheshadow.plain_text import wrapped
-from cacheshadow.reading import Reading, reading_options
+from cacheshadow.reading import Reading, window_options
 from observer.errors import UserError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ SLOW_WORKBOOK_ROWS = 20_000
 
 
 @click.command()
-@reading_options
+@window_options
 @click.option(
     "--format",
     "kind",

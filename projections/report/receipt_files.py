@@ -4,6 +4,7 @@ import codecs
 import csv
 import re
 from datetime import datetime
+from functools import lru_cache
 from itertools import batched
 from operator import itemgetter
 from typing import Any, BinaryIO
@@ -33,6 +34,7 @@ def write_jsonl(analysis: Analysis, stream: BinaryIO) -> None:
         stream.write(b"".join([opening + encoder.encode(it)[1:] + b"\n" for it in receipts]))
 
 
+@lru_cache(maxsize=4096)  # most columns have few values
 def _csv_text(text: str) -> str:
     text = text if text.isprintable() else printable(text)
     return "'" + text if _FORMULA.match(text) else text

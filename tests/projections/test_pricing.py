@@ -391,6 +391,17 @@ def test_rules_follow_the_model_wherever_it_is_served(provider, model, kind, min
 def test_rules_that_differ_by_host():
     assert BOOK.rules("anthropic", SONNET).joins_tool_runs
     assert not BOOK.rules("bedrock", SONNET).joins_tool_runs
+    on_bedrock = {
+        "claude-3-sonnet-20240229-v1:0": [],
+        "claude-3-5-sonnet-20241022-v2:0": [],
+        "claude-3-5-haiku-20241022-v1:0": ["5m"],
+        "claude-3-7-sonnet-20250219-v1:0": ["5m"],
+        "claude-sonnet-4-20250514-v1:0": ["5m"],
+        "claude-opus-4-1-20250805-v1:0": ["5m"],
+        "claude-sonnet-4-5-20250929-v1:0": ["5m", "1h"],
+    }
+    for model, ttls in on_bedrock.items():
+        assert [ttl.name for ttl in BOOK.rules("bedrock", f"us.anthropic.{model}").ttls] == ttls
     assert BOOK.rules("openai", "gpt-5.4").default_ttl == "24h"
     assert BOOK.rules("azure", "gpt-5.4").default_ttl == "in_memory"
     assert BOOK.rules("openai", "gpt-5.5").step == 2048
