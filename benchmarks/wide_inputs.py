@@ -6,6 +6,7 @@ import json
 import random
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,14 @@ from tests.support import logs
 type Json = dict[str, Any]
 type Writer = Callable[[Path, int], object]
 
-WORDS = ["the", "a", "of", "order", "refund", "invoice,", "2041", "route", "stock.", "policy\n"]
+# Enough words that no two prompts share a line by chance. One in 14 ends a line.
+WORDS = [
+    "".join(letters) + ("\n" if number % 14 == 0 else "")
+    for number, letters in enumerate(
+        product("bdkmrt", "aeiou", "lnst", ("", "er", "ing", "ed,", "s."))
+    )
+] + ["2041", "17"]
+CALLS_A_WORKLOAD = 6
 BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model/anthropic.claude-sonnet-4-5-v1:0"
 GOOGLE = "https://generativelanguage.googleapis.com/v1beta"
 USAGE_EXPORT = "".join(
@@ -54,7 +62,10 @@ def images(count: int) -> Iterator[Chat]:
 
 
 def workloads(count: int) -> Iterator[Chat]:
-    return (Chat(prose(n % (count // 3), 1000), [prose(-n, 20)]) for n in range(count))
+    """Each has enough calls for a finding, and every other one a clock."""
+    for n in range(count):
+        app = n // CALLS_A_WORKLOAD
+        yield Chat(f"Now: {logs.at(n)}\n" * (app % 2) + prose(app, 900), [prose(-n, 20)])
 
 
 def clocks(count: int) -> Iterator[Chat]:
@@ -172,7 +183,7 @@ SHAPES: dict[str, tuple[Writer, int]] = {
     ),
     "one conversation without prompts": (_promptless_conversation, 2000),
     "1 MB images": (partial(_jsonl, images, "anthropic"), 300),
-    "distinct workloads": (partial(_jsonl, workloads, "anthropic"), 30_000),
+    "distinct workloads": (partial(_jsonl, workloads, "anthropic"), 10_000 * CALLS_A_WORKLOAD),
     "a clock in each": (partial(_jsonl, clocks, "anthropic"), 30_000),
 }
 FILES: dict[str, tuple[Writer, int]] = {
