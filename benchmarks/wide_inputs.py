@@ -37,6 +37,7 @@ class Chat(NamedTuple):
     system: str
     turns: list[str]
     image: str = ""
+    label: str = ""
 
 
 def prose(seed: int, words: int) -> str:
@@ -65,7 +66,8 @@ def workloads(count: int) -> Iterator[Chat]:
     """Each has enough calls for a finding, and every other one a clock."""
     for n in range(count):
         app = n // CALLS_A_WORKLOAD
-        yield Chat(f"Now: {logs.at(n)}\n" * (app % 2) + prose(app, 900), [prose(-n, 20)])
+        system = f"Now: {logs.at(n)}\n" * (app % 2) + prose(app, 900)
+        yield Chat(system, [prose(-n, 20)], label=f"app {app}")
 
 
 def clocks(count: int) -> Iterator[Chat]:
@@ -114,7 +116,8 @@ def in_dialect(dialect: str, number: int, chat: Chat) -> Json:
             contents = [{"role": role, "content": [{"text": text}]} for role, text in said]
             request = {"system": [{"text": chat.system}], "messages": contents}
             answer = {"usage": {"inputTokens": tokens, "outputTokens": 9}}
-    return {"sent_at": logs.at(number), "url": url, "request": request, "response": answer}
+    line = {"sent_at": logs.at(number), "url": url, "request": request, "response": answer}
+    return line | ({"label": chat.label} if chat.label else {})
 
 
 def _lines(chats: Iterable[Chat], dialect: str = "anthropic") -> Iterator[Json]:
