@@ -34,8 +34,8 @@ def mix(*columns: Array | int) -> Hashes:
 
 def placed(hashes: Hashes, positions: Ints) -> Hashes:
     """Terms whose sum depends on their order, so that a running sum hashes each prefix."""
-    weights = np.full(positions.max(initial=0) + 1, _STEP, np.uint64).cumprod()
-    terms: Hashes = weights[positions]
+    weights: Array = np.full(positions.max(initial=0) + 1, _STEP, np.uint64).cumprod()
+    terms: Hashes = weights.take(positions)
     terms *= hashes
     return terms
 

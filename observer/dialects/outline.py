@@ -21,7 +21,7 @@ def in_full(value: object) -> Any:
 
 def raw_elements(elements: list[Any] | Json | str) -> list[Raw]:
     """A list that lies deeper than an outline goes has been parsed, and is written out again."""
-    listed = elements if isinstance(elements, list) else [elements]
+    listed: list[Any] = elements if isinstance(elements, list) else [elements]
     if type(listed[0]) is Raw:
         return listed
     return [Raw(msgspec.json.encode(element)) for element in listed]

@@ -1,5 +1,6 @@
 """Conversations whose history the server holds, or a log leaves out."""
 
+from dataclasses import replace
 from random import Random
 
 import msgspec
@@ -36,12 +37,12 @@ def chain(turns, seed=0, model="gpt-5", ticking=False, going_back=0.1, **more):
         said = [prose(f"{seed} {number} {n}", 40) + "  " for n in range(random.randint(1, 3))]
         tokens, read = before + 40 * len(said), before // 128 * 128 * (random.random() < 0.7)
         system = f"{clock(at)}\n" * ticking + prose("rules", 2000)
-        if model == MODEL:
+        if model.startswith("claude"):
             content = [text(each) for each in said]
             content[-1] = text(said[-1], "5m" if seed % 2 else None)
             request = {"system": system, "messages": [{"role": "user", "content": content}]}
             request["thread"] = {"previous_message_id": previous}
-            url, response = CLAUDE, usage(tokens - read, read, output=30)
+            url, response = CLAUDE, usage(tokens - read, read, output=30, model=model)
         else:
             content = [{"type": "input_text", "text": each} for each in said]
             content += [IMAGE] * (number == 70)
@@ -100,3 +101,26 @@ def test_a_stored_template_is_not_part_of_the_history():
     assert [each.matched_tokens for each in receipts[1:]] == [
         each.tokens.input_uncached + each.tokens.cache_read for each in receipts[:-1]
     ]
+
+
+def test_going_back_into_a_fold_never_adds_reuse(monkeypatch):
+    calls = chain(200, going_back=0)
+    fork = calls[40]
+    calls.append(replace(fork, at=calls[-1].at + 20))
+    folded = analysed(calls)
+    monkeypatch.setattr(history, "RECENT_TURNS", 1000)
+    whole = analysed(calls)
+    *_, last = folded.receipts()
+    *_, exact = whole.receipts()
+    assert 0 < last.matched_tokens <= exact.matched_tokens
+    assert last.predicted_cache_read <= exact.predicted_cache_read
+    assert folded.projection.buckets_usd.unrealized <= whole.projection.buckets_usd.unrealized
+
+
+def test_a_dropped_thought_is_never_folded(monkeypatch):
+    calls = chain(200, 3, "claude-sonnet-4-5", going_back=0)
+    thought = {"type": "thinking", "thinking": prose("thought", 20), "signature": "s"}
+    calls[60].request["messages"].insert(0, {"role": "assistant", "content": [thought]})
+    folded = answers(calls)
+    monkeypatch.setattr(history, "RECENT_TURNS", 1000)
+    assert folded == figures(answers(calls))
