@@ -22,7 +22,7 @@ from projections.receipts import Directory, Receipts
 from projections.result import BREAKDOWNS, Projection, Receipt
 from projections.study import Study, study
 from projections.tally import Tally, merged, tally
-from projections.uncertainty import Units
+from projections.uncertainty import BY_CONVERSATION, Units
 from projections.workload_views import Planner, names_of
 
 KEPT_CALLS = 1_200_000  # past this, slices are replayed again instead of being held in memory
@@ -85,6 +85,7 @@ class Settlement:
 class Analysis:
     projection: Projection
     settlements: list[Settlement]
+    units: Units = BY_CONVERSATION  # what its intervals resample
 
     def batches(self) -> Iterator[Receipts]:
         return (settlement.receipts() for settlement in self.settlements)
@@ -170,4 +171,4 @@ def analyse(
     projection = assemble(
         planner, directory, questions, losses, options.monthly_spend, options.breakdown_rows
     )
-    return Analysis(projection, settlements)
+    return Analysis(projection, settlements, questions.units)

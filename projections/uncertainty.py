@@ -114,6 +114,9 @@ class Units:
         return Uncertainty("conversations", conversations, note, interpolated_share)
 
 
+BY_CONVERSATION = Units(0, 0, by_hour=False)
+
+
 def monthly(
     by_day: Floats, duration: int, saving: float, interval: Interval | None, scale_to: float | None
 ) -> tuple[float | None, Monthly]:

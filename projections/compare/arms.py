@@ -16,7 +16,7 @@ from projections.receipts import Receipts, iso_time
 from projections.repricing import everywhere
 from projections.result import Period
 from projections.totals import Table
-from projections.uncertainty import Units
+from projections.uncertainty import BY_CONVERSATION
 
 UNIT_BITS = 32
 
@@ -103,7 +103,7 @@ class ArmTally:
         columns = [each[priced] for each in (priced, usd["list"], usd["actual"], bill, achievable)]
         for kind, unit in (
             ("hours", receipts.study.conversation_start[receipts.own] // HOUR),
-            ("conversations", Units(0, 0, by_hour=False).of_calls(receipts)[0]),
+            ("conversations", BY_CONVERSATION.of_calls(receipts)[0]),
         ):
             key = receipts.workload.codes.astype(np.int64) << UNIT_BITS | unit
             self._tables[kind].append(Table.of(key[priced], columns))

@@ -24,7 +24,6 @@ from projections.levers.routing import Routing
 from projections.levers.semantic_cache import SemanticCache
 from projections.pricing import PriceBook
 from projections.receipts import iso_time
-from projections.uncertainty import Units
 from projections.words import counted
 
 ON_TRAFFIC: tuple[type[Lever], ...] = (
@@ -42,8 +41,7 @@ def weigh_levers(
     jobs = [settlement.job for settlement in analysis.settlements]
     start = min((job.slice.lead_in_since for job in jobs), default=0)
     until = max((job.slice.until for job in jobs), default=1)
-    units = Units(start, until - 1, by_hour=projection.uncertainty.unit == "hours")
-    book = jobs[0].book if jobs else PriceBook()
+    book, units = jobs[0].book if jobs else PriceBook(), analysis.units
     context = Context(projection, book, options, options.feeds.within(options.window), len(units))
 
     levers = [lever(context) for lever in ON_TRAFFIC + ON_FEEDS]

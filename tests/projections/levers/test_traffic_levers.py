@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from observer.observation import Usage
+from observer.observation import Api, Usage
 from projections import slices
 from projections.levers.models import Model, most_capable
 from projections.levers.weigh import weigh_levers
@@ -302,3 +302,10 @@ def test_an_interval_needs_twenty_conversations():
     # The count of repeats in a resample is binomial: 13 of 26, give or take 5.
     assert (low, high) == approx((8 * 0.045, 18 * 0.045))
     assert result.headline.projected_ci95 == approx((low, high))
+
+
+def test_an_earlier_call_of_another_kind_moves_no_interval():
+    calls = [call(3600 * (100 + n // 2) + 10 * n, f"Question {n // 2}") for n in range(60)]
+    embedding = call(0, api=Api.OTHER)
+    low, high = ledger("exact_cache", [embedding, *calls]).ci95
+    assert (low, high) == ledger("exact_cache", calls).ci95 == approx((30 * 0.045, 30 * 0.045))
