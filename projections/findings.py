@@ -94,6 +94,17 @@ def _shares(
         for cell, blame in blames.items()
         if blame.gross_usd > SLIGHT * of_workload[cell[0]]
     }
+    chosen = planner.decisions.achievable.tolist()
+    own = {
+        cell: usd
+        for cell, usd in gross.items()
+        if (cell[0], chosen[cell[0]]) not in planner.bystanders
+    }
+    # A bystander's gain goes to the causes that were mended, if its group has any.
+    mended = {planner.groups[workload] for workload, _ in own}
+    gross = own | {
+        cell: usd for cell, usd in gross.items() if planner.groups[cell[0]] not in mended
+    }
     of_group: dict[int, float] = defaultdict(float)
     for (workload, _), usd in gross.items():
         of_group[planner.groups[workload]] += usd
@@ -115,6 +126,11 @@ def _finding(
         int(plans[workload])
         for plans in (planner.decisions.achievable, planner.decisions.candidate)
     )
+    if not share and any(
+        usd > 0 and (workload, index) in planner.bystanders
+        for usd, index in ((blame.gross_usd, chosen), (blame.unproven_usd, candidate))
+    ):
+        return None
     tokens = totals.tokens.input_uncached + totals.tokens.cache_read + totals.tokens.cache_write
     is_real = blame.lost_tokens > (WORTHWHILE if cause in BREAKS else NOTICEABLE) * tokens
     # Where plans were priced and none pays, an unmarked prefix is the right choice.

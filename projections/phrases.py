@@ -7,6 +7,7 @@ from projections.words import against_list, counted, percent, usd
 
 type Facts = list[tuple[str, str]]
 
+CROSS_CHECK_AGREES = 0.8  # of the saving
 STATUS_WORDS = {
     "counted": "saves",
     "not_enough_evidence": "not enough evidence yet; could save",
@@ -19,7 +20,7 @@ LOOKS_WORDS = {"time": "a time", "id": "an id", "number": "a number"}
 def headline(projection: Projection) -> list[str]:
     rdr, saving = projection.rdr, projection.buckets_usd.unrealized
     if rdr.actual is None or rdr.achievable is None:
-        if flat := projection.subscription:
+        if (flat := projection.subscription) and flat.input_usd.list:
             return [
                 "On a flat-rate plan. Billed by the token, input would cost "
                 f"{percent(flat.rdr.actual)} of list, and could cost "
@@ -31,7 +32,10 @@ def headline(projection: Projection) -> list[str]:
     if projection.requests.estimated == projection.requests.total:
         today = "This trace has no bill, so it is taken at 100% of list for input."
     if saving <= 0:
-        return [today, "No plan is proven to cost less: leave it as it is."]
+        if any(finding.status == "not_enough_evidence" for finding in projection.findings):
+            return [today, "No plan is proven to cost less yet: one needs more traffic."]
+        mendable = any(finding.status == "diagnosis" for finding in projection.findings)
+        return [today, f"No plan is proven to cost less{': leave it as it is' * (not mendable)}."]
     bill = projection.input_usd.actual + projection.output_usd
     return [
         today,
@@ -54,7 +58,10 @@ def certainty(projection: Projection) -> str:
     monthly = "withheld under 24 hours"
     if projection.monthly_usd is not None:
         monthly = usd(projection.monthly_usd) + f" ({month.status})" * (month.status != "measured")
-    return f"{spread}. Cross-checked: {usd(projection.cross_checked_usd)}. Monthly: {monthly}."
+    checked = usd(projection.cross_checked_usd)
+    if projection.cross_checked_usd < CROSS_CHECK_AGREES * projection.buckets_usd.unrealized:
+        checked += " (each half of the window, under the plan chosen on the other)"
+    return f"{spread}. Cross-checked: {checked}. Monthly: {monthly}."
 
 
 def traffic_words(projection: Projection) -> str:
@@ -81,7 +88,7 @@ def replay_facts(projection: Projection) -> Facts:
     reuse = projection.reuse
     shares = (
         f"{percent(reuse.five_minutes)} within 5 minutes, "
-        f"{percent(reuse.one_hour)} within an hour, {percent(reuse.unlimited)} ever"
+        f"{percent(reuse.one_hour)} within an hour, {percent(reuse.unlimited)} ever, as sent"
     )
     known = [("Reuse", shares)] * (reuse.unlimited is not None)
     return [*known, ("Fidelity", projection.fidelity.note)]

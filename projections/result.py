@@ -102,7 +102,7 @@ class Delivery(Struct):
 class Fidelity(Struct):
     predicted_cache_read: int
     reported_cache_read: int
-    note: str  # in words, such as "not testable: nothing is cached today"
+    note: str  # in words, such as "not testable: nothing is read from the cache today"
     by_model: list[Delivery]
 
 
@@ -208,7 +208,7 @@ class Workload(Struct, kw_only=True):
     group: int  # workloads with the same number share a prefix, and one plan for it
     subscription: bool  # on a flat rate, so its totals are not in the headline
     totals: Totals
-    plan: str  # in words; "leave it as it is" when `edits` is empty
+    plan: str  # in words; such as "leave it as it is" when `edits` is empty
     edits: list[Edit]
     gates: list[Gate]
     alternatives: list[PlanPrice]

@@ -5,9 +5,17 @@ from functools import cache
 
 import numpy as np
 
+from observer.traffic import Ints
 from projections import wilson
-from projections.choice import EVERYTHING_MARKED, LEAVE, Chooser, Decisions
-from projections.diagnosis.edits import LEAVE_IT, edits_of, in_words, plan_name, ttl_name
+from projections.choice import EVERYTHING_MARKED, LEAVE, NEARLY_NONE, Chooser, Decisions
+from projections.diagnosis.edits import (
+    LEAVE_IT,
+    edits_of,
+    in_words,
+    plan_name,
+    restates,
+    ttl_name,
+)
 from projections.digest import GAP_EDGES_S, Digest
 from projections.replay.plans import PLANS, Plan
 from projections.result import Edit, Gaps, Gate, PlanPrice, Totals, Workload
@@ -46,12 +54,6 @@ def names_of(profiles: list[Profile]) -> list[str]:
     return names
 
 
-def _no_plan(profile: Profile, totals: Totals) -> str:
-    if not totals.input_usd.list:
-        return "no plan: nothing here has both usage and a price"
-    return "no plan: its cache rules are unknown" if profile.rules.model == "unknown" else LEAVE_IT
-
-
 class Planner:
     """Words the plans of any workload."""
 
@@ -63,6 +65,35 @@ class Planner:
         self.groups: list[int] = (chooser.group + 1).tolist()
         self._gates = cache(self._gates_of_all)
         self.edits = cache(self._edits)
+        # Workloads and their plans, where the saving comes from the edits of others in the group.
+        self.bystanders = {
+            *self._bystanders(decisions.achievable),
+            *self._bystanders(decisions.candidate),
+        }
+
+    def _bystanders(self, plans: Ints) -> list[tuple[int, int]]:
+        sums, group = self.chooser.sums, self.chooser.group
+        editing = plans != LEAVE
+        marking = sums[Sum.SENDS_MARKERS] >= (1 - NEARLY_NONE) * sums[Sum.CALLS]
+        in_company = self.chooser.in_group(editing * 1.0) > 1
+        suspects = np.flatnonzero(editing & marking & in_company).tolist()
+        idle = [row for row in suspects if restates(self.edits(row, int(plans[row])))]
+        editing[idle] = False
+        helped = set(group[editing].tolist())
+        return [(row, int(plans[row])) for row in idle if group[row] in helped]
+
+    def _without_edits(self, workload: int, totals: Totals) -> str:
+        if not totals.input_usd.list:
+            return "no plan: nothing here has both usage and a price"
+        if self.profiles[workload].rules.model == "unknown":
+            return "no plan: its cache rules are unknown"
+        chosen = int(self.decisions.achievable[workload])
+        if (workload, chosen) in self.bystanders:
+            return f"{LEAVE_IT}; it gains from the edits to workloads that share its prefix"
+        candidate = int(self.decisions.candidate[workload])
+        if candidate != chosen and (workload, candidate) not in self.bystanders:
+            return f"{LEAVE_IT} for now; an edit needs more evidence"
+        return LEAVE_IT
 
     def _edits(self, workload: int, index: int) -> list[Edit]:
         if index == LEAVE or workload not in self.digest.recipes:
@@ -113,7 +144,8 @@ class Planner:
             table.keys, table.rows.tolist(), gaps.rows.astype(int).tolist(), strict=True
         ):
             profile, index = self.profiles[key], int(decisions.achievable[key])
-            edits, totals = self.edits(key, index), totals_of(self.names[key], row)
+            edits = [] if (key, index) in self.bystanders else self.edits(key, index)
+            totals = totals_of(self.names[key], row)
             today = PlanPrice(
                 name=LEAVE_IT,
                 restructured=False,
@@ -150,7 +182,7 @@ class Planner:
                     group=self.groups[key],
                     subscription=profile.subscription,
                     totals=totals,
-                    plan=in_words(edits) if edits else _no_plan(profile, totals),
+                    plan=in_words(edits) if edits else self._without_edits(key, totals),
                     edits=edits,
                     gates=self.gates(
                         key, index if index != LEAVE else int(decisions.candidate[key])

@@ -100,11 +100,18 @@ def plan_name(profile: Profile, plan: Plan) -> str:
     if profile.rules.model != "breakpoints":
         steps = [f"automatic caching ({moving})"]
     else:
-        steps = [
-            f"{name} marker ({ttl})" for name, ttl in (("head", head), ("moving", moving)) if ttl
-        ]
-    steps = ["restructured"] * plan.variant.restructured + (steps or ["no markers"])
+        markers = [f"{name} {ttl}" for name, ttl in (("head", head), ("moving", moving)) if ttl]
+        steps = [f"markers: {', '.join(markers)}" if markers else "no markers"]
+    steps = ["restructured"] * plan.variant.restructured + steps
     return ", ".join(steps + ["one cache key"] * plan.variant.shared_key)
+
+
+def restates(edits: list[Edit]) -> bool:
+    """Whether they only take today's markers off and put the same ones back."""
+    if not edits or edits[0].op != "remove_markers":
+        return False
+    seen, marks = edits[0].seen or [], edits[1:]
+    return len(seen) == len(marks) > 0 and all(mark in seen for mark in marks)
 
 
 def in_words(edits: list[Edit]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+from projections.phrases import CROSS_CHECK_AGREES
 from projections.report.document import (
     BillChart,
     Block,
@@ -24,7 +25,6 @@ from projections.words import against_list, counted, percent, usd
 MARKING = "To mark a block is to ask the provider to cache the prompt up to it, for the time shown."
 FEW_REQUESTS = 100
 NOTICEABLE = 0.05  # of the requests
-CROSS_CHECK_AGREES = 0.8  # of the saving
 REPLAY_AGREES = 0.1  # the largest difference between predicted and reported reads
 
 

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from projections.phrases import headline
 from tests.support.scripted import (
     CHAT,
     Sent,
@@ -55,6 +56,29 @@ def test_a_clock_in_the_system_prompt_is_named_and_moved():
     assert (finding.status, finding.saving_usd) == ("not_enough_evidence", 0)
     (move,) = [edit for edit in finding.edits if edit.op == "move_text"]
     assert [span.to for span in move.spans] == ["end"]
+
+
+@pytest.mark.parametrize("cause", ["volatile_text", "no_marker"])
+def test_a_sound_workload_is_not_blamed_for_what_it_gains_from_anothers_edit(cause):
+    def faulty(at):
+        system = with_clock(at) if cause == "volatile_text" else text(SYSTEM)
+        return Sent(at, claude(system, prose(at, 50)), label="faulty")
+
+    sound = [Sent(at, claude(HEAD, prose(at, 50)), label="sound") for at in range(800, 1600, 20)]
+    projection = projected([*map(faulty, range(0, 800, 20)), *sound])
+    (finding,) = projection.findings
+    assert (finding.cause, finding.workload.split()[0]) == (cause, "faulty")
+    assert finding.saving_usd == pytest.approx(projection.buckets_usd.unrealized)
+    gainer = next(each for each in projection.workloads if each.label == "sound")
+    assert gainer.totals.buckets_usd.unrealized > 0
+    assert not gainer.edits
+
+
+def test_an_unproven_edit_is_not_called_needless():
+    projection = projected([Sent(at, claude(with_clock(at), prose(at, 50))) for at in (0, 60)])
+    assert "needs more traffic" in headline(projection)[1]
+    assert "needs more evidence" in projection.workloads[0].plan
+    assert headline(projected(questions(30, 20, "5m")))[1].endswith("leave it as it is.")
 
 
 def test_kept_text_gives_the_real_diff():
