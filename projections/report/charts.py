@@ -88,10 +88,11 @@ def _time(chart: TimeChart) -> Iterator[Markup]:
             "line", "axis" if line * step in (0, 1) else "grid", x1=0, x2="100%", y1=at, y2=at
         )
         yield _tag("text", "end soft small", percent(line * step), x=-6, y=at + 4)
-    shapes = []
+    shapes, cheaper = [], list(map(min, series[0], series[-1]))  # a loss is not shaded
     for rows in _runs(chart.slots):
         lines = [outline(values, rows) for values in series]
-        shapes.append(_tag("polygon", "between", points=" ".join(lines[0] + lines[-1][::-1])))
+        saved = lines[0] + outline(cheaper, rows)[::-1]
+        shapes.append(_tag("polygon", "between", points=" ".join(saved)))
         for tone, points in reversed(list(zip(chart.tones, lines, strict=True))):
             shapes.append(_tag("polyline", tone, points=" ".join(points)))
     stretched = {"viewBox": f"0 0 {slots} {PLOT_BOTTOM}", "preserveAspectRatio": "none"}

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from cacheshadow.reading import Reading
 from observer.errors import UserError
 from projections.report import ReportOptions, render_report, report_html, write_report
-from projections.report.document import Column, Table, Unit
+from projections.report.charts import svg
+from projections.report.document import Column, Table, TimeChart, Unit
 from projections.words import percent, usd
 from tests.support.logs import trace_line, write
 from tests.support.report_traffic import MODEL, analysis_of, entry, flat_rate, steady
@@ -176,3 +177,15 @@ def test_writing_keeps_a_link_and_the_files_mode(tmp_path, projection):
     assert link.is_symlink()
     assert target.read_text().startswith("# Prompt caching report")
     assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_period_that_the_plan_makes_dearer_is_not_shaded_as_a_saving():
+    def shaded_height(realized, achievable):
+        columns = [Column(title) for title in ("From", "Realized", "Achievable", "Requests")]
+        table = Table("", columns, [("noon", realized, achievable, 1)])
+        drawn = svg(TimeChart(table, "", ["billed", "plan"], [0], []))
+        heights = re.findall(r",([\d.]+)", re.search(r'"between" points="(.*?)"', drawn)[1])
+        return max(map(float, heights)) - min(map(float, heights))
+
+    assert shaded_height(1.0, 0.5) > 0
+    assert shaded_height(1.0, 1.25) == 0
