@@ -110,6 +110,8 @@ def summary_lines(
     if not projection.requests.total:
         return headline(projection) + notes
     lines = [*headline(projection), "", *_facts(projection)]
+    found = len(projection.findings)
+    onward = [printable(f"{counted(found, 'finding')}, with edits: {findings}")] * bool(found)
     if by:
         for name in by:
             lines += [
@@ -117,11 +119,10 @@ def summary_lines(
                 _heading(name.capitalize()),
                 *map(_totals_row, projection.breakdowns[name]),
             ]
-        return lines + [""] * bool(notes) + notes
+        return lines + [""] * bool(notes + onward) + notes + onward
     if len(notes) > MOST_NOTE_LINES:
         notes = [*notes[: MOST_NOTE_LINES - 1], printable(f"... and more, in {summary} --by model")]
-    if found := len(projection.findings):
-        notes.append(printable(f"{counted(found, 'finding')}, with edits: {findings}"))
+    notes += onward
     room = max(height - len(lines) - len(notes) - 2 - bool(notes), 3)
     lines += [
         "",

@@ -154,9 +154,10 @@ def _fidelity(tally: Tally) -> Fidelity:
         note = (
             f"reported cache reads are {percent(sum(reported) / sum(predicted))} of those predicted"
         )
-        note += "; delivery not measured" * all(each.delivery is None for each in by_model)
+        if all(each.delivery is None for each in by_model):
+            note += "; too few hits, so delivery not measured"
     elif sum(reported):
         note = "not testable: the cache was written by traffic that was not observed"
     else:
-        note = "not testable: nothing is cached today"
+        note = "not testable: nothing is read from the cache today"
     return Fidelity(sum(predicted), sum(reported), note, by_model)

@@ -31,13 +31,11 @@ def notes_on(projection: Projection) -> list[str]:
     option = "--model NAME" if models == [UNNAMED_MODEL] else "--prices FILE"
     note(requests.unpriced, "request", f"had no price ({named}). Give one with {option}.")
     if flat := projection.subscription:
-        would = f"{usd(flat.input_usd.actual + flat.output_usd)} if billed by the token"
-        rate = f"input at {percent(flat.rdr.actual)} of list"
-        note(
-            requests.subscription,
-            "request",
-            f"ran on a flat-rate plan, shown apart: {would}, {rate}.",
-        )
+        would = (
+            f": {usd(flat.input_usd.actual + flat.output_usd)} if billed by the token, "
+            f"input at {percent(flat.rdr.actual)} of list"
+        ) * bool(flat.input_usd.list)
+        note(requests.subscription, "request", f"ran on a flat-rate plan, shown apart{would}.")
     note(
         requests.without_prompt,
         "request",

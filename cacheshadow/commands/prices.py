@@ -30,7 +30,7 @@ FEED = "https://genai-prices.pydantic.dev/v1/prices"
 )
 @click.option("--discount", type=float, metavar="PERCENT", help="Your discount on list prices.")
 @click.option("--refresh", is_flag=True, help="Download the current price list, and keep it.")
-@click.option("--url", default=FEED, metavar="URL", help="Where --refresh downloads from.")
+@click.option("--url", metavar="URL", help="Where --refresh downloads from.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 def command(
     model: str | None,
@@ -40,7 +40,7 @@ def command(
     prices: Path | None,
     discount: float | None,
     refresh: bool,
-    url: str,
+    url: str | None,
     as_json: bool,
 ) -> None:
     """The rates and cache rules in use for MODEL, with their source and date.
@@ -67,11 +67,13 @@ def command(
 
     if not (model or refresh):
         raise click.UsageError("Name a model, such as claude-sonnet-4-5, or give --refresh.")
+    if url and not refresh:
+        raise click.UsageError("--url says where --refresh downloads from. Give both.")
     settings = load_settings(prices=prices, discount=discount)
     if refresh:
         from cacheshadow.price_refresh import refresh_prices
 
-        count = refresh_prices(url, settings.refreshed_prices)
+        count = refresh_prices(url or FEED, settings.refreshed_prices)
         click.echo(
             f"Saved the prices of {count:,} models to {settings.refreshed_prices}.", err=True
         )
@@ -80,15 +82,21 @@ def command(
     now = time.time()
     when = datetime.fromtimestamp((moment(at or "now", "--at", now) or 0) // 10**6, UTC)
     book = settings.price_book()
-    card = card_for(book, model.strip(), provider.strip().lower(), when, region.lower())
+    asked = book, model.strip(), provider.strip().lower(), when
+    card = card_for(*asked, region.lower())
+    similar = [] if card.rates else book.similar_models(model)
+    guess = f"Did you mean {' or '.join(similar)}?" * bool(similar)
     if not card.rates and card.rules.model == "unknown":
-        similar = book.similar_models(model)
-        advice = f"Did you mean {' or '.join(similar)}? If not, g" if similar else "G"
+        advice = f"{guess} If not, give" if guess else "Give"
         raise UserError(
-            f"No price or cache rules for {printable(model)}. {advice}ive --provider, try"
+            f"No price or cache rules for {printable(model)}. {advice} --provider, try"
             " --refresh, or add it to a price file (see --help)."
         )
     click.echo(msgspec.json.format(msgspec.json.encode(card)) if as_json else _text(card))
+    if guess:
+        click.echo(f"\n{guess}", err=True)
+    elif region and card.rates and card.rates == card_for(*asked).rates:
+        click.echo(f"\nNo premium is known for the region {printable(region)}.", err=True)
 
 
 def _text(card: "Card") -> str:

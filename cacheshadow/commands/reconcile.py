@@ -66,7 +66,7 @@ def command(
     if as_json:
         print_json(result)
     else:
-        click.echo(_text(result))
+        click.echo(_text(result, is_saved=bool(write_prices)))
 
 
 def _save(price_file: str | None, path: Path) -> None:
@@ -81,7 +81,7 @@ def _save(price_file: str | None, path: Path) -> None:
     click.echo(f"Saved {path}. Use it with --prices, or as `prices` in the settings.", err=True)
 
 
-def _text(result: "Reconciliation") -> str:
+def _text(result: "Reconciliation", is_saved: bool) -> str:
     billed = {"invoiced": "Billed", "mixed": "Billed, partly estimated"}
     parts = [
         ("Observed here", result.observed_usd),
@@ -111,7 +111,8 @@ def _text(result: "Reconciliation") -> str:
     ]
     if result.price_file:
         lines = [f"  {printable(line)}".rstrip() for line in result.price_file.splitlines()]
-        sections.append(["This price file matches the bill; --write-prices FILE saves it:", *lines])
+        offer = "; --write-prices FILE saves it" * (not is_saved)
+        sections.append([f"This price file matches the bill{offer}:", *lines])
     sections.append([wrapped(f"Note: {note}", "  ") for note in result.notes])
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 

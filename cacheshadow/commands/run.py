@@ -72,7 +72,7 @@ def command(
         ) as sidecar:
             status = run_to_end(launch.command(sidecar), launch.environment(sidecar))
         reading.home = own_home
-        verdict = _summarise(reading, the_store, guard, forward)
+        verdict = _summarise(reading, the_store, guard, suggests_forward=not (forward or status))
     sys.exit(status or verdict)
 
 
@@ -85,14 +85,14 @@ def _share_key(home: Path, own_home: Path) -> None:
         (own_home / "key").symlink_to(home / "key")
 
 
-def _summarise(reading: Reading, the_store: Reading, guard: Guard, forward: bool) -> int:
+def _summarise(reading: Reading, the_store: Reading, guard: Guard, suggests_forward: bool) -> int:
     """The guard's verdict. A guard that has nothing to judge fails."""
     from cacheshadow.terminal import print_lines, summary_lines
 
     try:
         projection = reading.analyse(breakdowns=()).projection
     except NoTraffic:
-        hint = "" if forward else " If the command has its base URL built in, add --forward."
+        hint = " If the command has its base URL built in, add --forward." * suggests_forward
         click.echo(f"cacheshadow: No calls went through the sidecar.{hint}", err=True)
         return ExitStatus.GUARD if guard else ExitStatus.OK
     except (UserError, OSError) as error:

@@ -54,7 +54,10 @@ def read_one_of(
             return layout, _typed(path, sheet, keys, columns)
     nearest = max(layouts, key=present)
     if len(layouts) > 1 and present(nearest) < 3:
-        raise UserError(f"{path} is of no known format. Give one of these: {', '.join(layouts)}.")
+        raise UserError(
+            f"{path} is of no known format. Give one of these, with the column names that it was "
+            f"exported with: {', '.join(layouts)}."
+        )
     kind = f", which {nearest} needs" if nearest else ""
     raise UserError(
         f"{path} has no column {', '.join(missing(nearest))}{kind}; add it under that name."

@@ -40,6 +40,13 @@ def test_rates_and_rules_with_source_and_date(cli, home):
 
 def test_an_unknown_model(cli):
     assert "Did you mean claude-sonnet-4-5" in cli("prices", "sonnet-4.5", status=1).stderr
+    assert "Did you mean claude-sonnet-4-5" in cli("prices", "claude-sonet-4-5").stderr
+
+
+def test_an_option_that_would_do_nothing_says_so(cli):
+    assert "--refresh" in cli("prices", "gpt-5", "--url", "http://127.0.0.1:1", status=2).stderr
+    assert "No premium" in cli("prices", "claude-opus-4-6", "--region", "mars").stderr
+    assert not cli("prices", "claude-opus-4-6", "--region", "us").stderr
 
 
 def test_a_refreshed_list_is_used_and_a_bad_one_changes_nothing(cli, publish):

@@ -67,6 +67,11 @@ def test_forward_mode_needs_no_change_to_a_python_client(cli, home, options, tmp
     assert not (home / "ca").exists()  # its CA lasted for the one run
 
 
+def test_forward_mode_is_suggested_only_when_the_command_worked(cli, options):
+    assert "--forward" in cli("run", "--", "true", **options).stderr
+    assert "--forward" not in cli("run", "--", "false", status=1, **options).stderr
+
+
 def test_a_missing_command(cli, options):
     (line,) = cli("run", "--", "no-such-program", status=127, **options).stderr.splitlines()
     assert "no-such-program" in line

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from projections import slices, wilson
+from projections.phrases import headline
 from projections.receipts import PRICES
+from tests.support import priced
 from tests.support.scripted import (
     CHAT,
     RESPONSES,
@@ -360,3 +362,11 @@ def test_one_cache_key_is_not_advised_past_the_rate_that_it_serves():
 
     assert saving(10) < 0.15
     assert saving(1) == pytest.approx(1)
+
+
+def test_flat_rate_traffic_with_no_price_shows_no_amount():
+    projection = priced.analysed([priced.call(0, model="unheard-of", subscription=True)]).projection
+    said = " ".join([*headline(projection), *projection.notes])
+    assert "flat-rate" in said
+    assert "$" not in said
+    assert "unknown of list" not in said
