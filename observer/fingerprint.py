@@ -7,7 +7,8 @@ with AES under the secret key and truncated. Without the key, a guess can't be c
 import hashlib
 import struct
 from array import array
-from collections.abc import Buffer
+from collections.abc import Buffer, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -15,9 +16,8 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from xxhash import xxh3_128_digest
 
-from observer import pieces
+from observer.cutter import Cutter
 from observer.limits import MAX_CUT_CHARACTERS
-from observer.looks import looks
 from observer.memo import Memo
 from observer.observation import Block, Kind, Role
 from observer.traffic import Hashes
@@ -45,9 +45,21 @@ class Fingerprinter:
         self._blocks: dict[bytes, Block] = self.memo.tables[Block]
         cipher = Cipher(algorithms.AES(hashlib.sha256(key).digest()), modes.ECB())
         self._encrypt = cipher.encryptor().update
+        self._cutter = Cutter(self._encrypt, self.memo)
+        self._is_batching = False
 
     def __reduce__(self) -> tuple[type["Fingerprinter"], tuple[bytes, bool]]:
         return Fingerprinter, (self._key, self.keep_text)
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Blocks that are made inside this get their pieces and padding together, at its end."""
+        self._is_batching = True
+        try:
+            yield
+        finally:
+            self._is_batching = False
+            self._cutter.finish()
 
     def fingerprint(self, data: str | Buffer) -> int:
         """An unsigned 64-bit keyed hash, never 0."""
@@ -130,33 +142,14 @@ class Fingerprinter:
     ) -> Block:
         keyed = self._keyed(digest)
         sorted_hash = keyed if sorted_digest == digest else self._keyed(sorted_digest)
-        cut = self._pieces_by_passage if role is Role.SYSTEM else self._pieces
-        packed, padding = cut(text) if 0 < len(text) <= MAX_CUT_CHARACTERS else (b"", 0)
         kept = text if self.keep_text else None
-        block = Block(keyed, sorted_hash, role, kind, size, packed, name, padding, kept)
-        self.memo.keep(self._blocks, digest, block, len(packed) + len(kept or ""))
+        block = Block(keyed, sorted_hash, role, kind, size, b"", name, 0, kept)
+        if 0 < len(text) <= MAX_CUT_CHARACTERS:
+            self._cutter.add(block, text)
+            if not self._is_batching:
+                self._cutter.finish()
+        self.memo.keep(self._blocks, digest, block, len(kept or ""))
         return block
-
-    def _pieces_by_passage(self, text: str) -> tuple[bytes, int]:
-        """A new system prompt is usually an old one with a line changed, such as its clock."""
-        known, found = self.memo.tables[pieces.passages], []
-        for passage in pieces.passages(text):
-            if not (cut := known.get(digest := xxh3_128_digest(passage.encode()))):
-                cut = self._pieces(passage)
-                self.memo.keep(known, digest, cut, len(cut[0]))
-            found.append(cut)
-        return b"".join(packed for packed, _ in found), sum(padding for _, padding in found)
-
-    def _pieces(self, text: str) -> tuple[bytes, int]:
-        cut = pieces.cut(text)
-        keyed = self._encrypt(b"".join(map(xxh3_128_digest, cut.contents)))
-        # Fill in the fields of PIECE by stride, since most blocks are too short to repay numpy.
-        packed = bytearray(array("Q", keyed)[::2])
-        sizes = struct.pack(f"<{len(cut.sizes)}H", *cut.sizes)
-        packed[4::8], packed[5::8] = sizes[::2], sizes[1::2]
-        packed[6::8] = cut.line_breaks
-        packed[7::8] = looks(text, cut.contents)
-        return bytes(packed), cut.padding
 
 
 def _least_after_each_start(shingles: Hashes) -> Hashes:

@@ -31,15 +31,13 @@ _find_either = re.compile(f"{_RUN}(?:{_TIME}|{_ID})".encode(), re.VERBOSE).searc
 _ALL_BUT_DIGITS_AND_NEWLINE = bytes(set(range(256)) - set(b"0123456789\n"))
 
 
-def looks(text: str, lines: list[bytes]) -> bytearray:
-    """One `Looks` for each of a text's pieces, which are given without their line breaks."""
+def looks(lines: list[bytes]) -> bytearray:
+    """One `Looks` for each piece. They are given without their line breaks."""
     found = bytearray(len(lines))
-    # Ten scans for one character each are several times quicker than one for a class.
-    if any(map(text.__contains__, "0123456789")):
-        digits = b"\n".join(lines).translate(None, _ALL_BUT_DIGITS_AND_NEWLINE)
-        for index in compress(range(len(lines)), digits.split(b"\n")):
-            if first := _find_either(lines[index]):
-                found[index] = Looks.TIME if _find_time(lines[index], first.start()) else Looks.ID
-            else:
-                found[index] = Looks.NUMBER
+    digits = b"\n".join(lines).translate(None, _ALL_BUT_DIGITS_AND_NEWLINE)
+    for index in compress(range(len(lines)), digits.split(b"\n")):
+        if first := _find_either(lines[index]):
+            found[index] = Looks.TIME if _find_time(lines[index], first.start()) else Looks.ID
+        else:
+            found[index] = Looks.NUMBER
     return found

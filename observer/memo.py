@@ -18,9 +18,12 @@ class Memo:
         self._spent = 0
 
     def keep(self, table: dict[Any, Any], key: Hashable, value: object, size: int = 0) -> None:
-        self._spent += ENTRY_BYTES + size
+        self.spend(ENTRY_BYTES + size)
+        table[key] = value
+
+    def spend(self, size: int) -> None:
+        self._spent += size
         if self._spent > BUDGET_BYTES:
             self._spent = 0
             for each in self.tables.values():
                 each.clear()
-        table[key] = value

@@ -69,7 +69,7 @@ class Block(msgspec.Struct, frozen=True, gc=False):
     role: Role
     kind: Kind
     size: int  # characters; for media, four times its estimated tokens; 0 if opaque and unknown
-    pieces: bytes = b""  # an array of PIECE
+    pieces: bytes = b""  # an array of PIECE; this and the padding are filled in by the cutter
     name: str = ""  # a tool definition's name
     padding: int = 0  # characters of redundant white space
     text: str | None = None  # only with --keep-text

@@ -1,11 +1,14 @@
 """Cut text into pieces at boundaries that depend on its content alone."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from operator import add
 
 import msgspec
 import numpy as np
+
+from observer.traffic import Ints
 
 PASSAGE_LINES = 32
 LONG_LINE = 200
@@ -26,10 +29,13 @@ _CUT_BELOW = (1 << 32) // 8
 
 
 class Cut(msgspec.Struct, gc=False):
+    """The pieces of several texts, end to end."""
+
     contents: list[bytes]  # each piece without the white space that ends it
-    sizes: list[int]
-    line_breaks: bytes
-    padding: int
+    sizes: Ints
+    line_breaks: Ints
+    ends: Ints  # by text, as is the next; the piece after its last
+    paddings: list[int]
 
 
 def passages(text: str) -> list[str]:
@@ -37,19 +43,32 @@ def passages(text: str) -> list[str]:
     return _PASSAGE.findall(text)
 
 
-def cut(text: str) -> Cut:
-    """Lines with the blank lines after them; long lines in sentences, long sentences in chunks."""
-    lines: list[str] = _LINE.findall(text) if "\n" in text else [text]
-    sizes = list(map(len, lines))
-    contents, tails = _trim(lines)
-    padding = _padding(text, tails)
-    if max(sizes) > LONG_LINE:
-        pieces = _shorten(lines)
-        sizes = list(map(len, pieces))
+def cut(texts: Sequence[str]) -> Cut:
+    """Lines with the blank lines after them; long lines in sentences, long sentences in chunks.
+
+    No text may be empty.
+    """
+    pieces: list[str] = list(chain.from_iterable(map(_LINE.findall, texts)))
+    sizes, text_ends = _each(len, pieces), _each(len, texts).cumsum()
+    contents, tails = _trim(pieces)
+    ends = sizes.cumsum().searchsorted(text_ends, "right")
+    paddings = _paddings(texts, tails, ends)
+    if sizes.max() > LONG_LINE:
+        pieces = _shorten(pieces)
+        sizes = _each(len, pieces)
         contents, tails = _trim(pieces)
-    breaks = {tail: tail.count("\n") for tail in set(tails)}  # text has few different tails
-    line_breaks = bytes(map(breaks.__getitem__, tails))
-    return Cut(list(map(str.encode, contents)), sizes, line_breaks, padding)
+        ends = sizes.cumsum().searchsorted(text_ends, "right")
+    line_breaks = _by_tail(lambda tail: tail.count("\n"), tails)
+    return Cut(list(map(str.encode, contents)), sizes, line_breaks, ends, paddings)
+
+
+def _each(measure: Callable[[str], int], texts: Sequence[str]) -> Ints:
+    return np.fromiter(map(measure, texts), np.int64, len(texts))
+
+
+def _by_tail(measure: Callable[[str], int], tails: list[str]) -> Ints:
+    """Text has few different tails."""
+    return _each({tail: measure(tail) for tail in set(tails)}.__getitem__, tails)
 
 
 def _trim(pieces: list[str]) -> tuple[list[str], list[str]]:
@@ -98,17 +117,16 @@ def _chunks(text: str) -> Iterator[str]:
             start = end
 
 
-def _padding(text: str, tails: list[str]) -> int:
+def _paddings(texts: Sequence[str], tails: list[str], ends: Ints) -> list[int]:
     """White space that carries nothing: at line ends, past one blank line, and between words.
 
     Indentation is not counted, because it can carry meaning.
     """
-    runs = _INNER_SPACES.findall(text)
-    at_line_ends = sum(map(_spare, tails)) if any(map(_spare, set(tails))) else 0
-    return len("".join(runs)) - len(runs) + at_line_ends
+    at_line_ends = np.add.reduceat(_by_tail(_spare, tails), np.append(0, ends[:-1]))
+    inner = (len("".join(runs)) - len(runs) for runs in map(_INNER_SPACES.findall, texts))
+    return list(map(add, inner, at_line_ends.tolist()))
 
 
-@lru_cache(maxsize=256)
 def _spare(tail: str) -> int:
     needed = min(tail.count("\n"), 2) or 1
     return max(len(tail.replace("\r\n", "\n")) - needed, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from io import BufferedReader
+from itertools import islice
 from pathlib import Path
 
 from observer.errors import UserError
@@ -14,6 +15,7 @@ from observer.observation import Observation
 from observer.traffic import Loss
 
 LOCATED_LOSSES = 100  # in one file; further ones are only counted
+BATCH_CALLS = 128
 
 
 class UnknownFormat(UserError):
@@ -47,7 +49,7 @@ class File:
             reader.begin([record for _, record in self._records.ahead])
         except ValueError as error:
             raise UserError(f"{self.path}: {error}.") from None
-        for call in self._read(reader):
+        for call in _in_batches(self._read(reader), fingerprinter):
             call.origin = self.format.name
             if call.id in reader.copies:
                 self.copies[call.id] = call
@@ -89,3 +91,20 @@ class File:
     def _refusal(self, refused: Refused) -> UserError:
         after = f", after {self._records.unit} {self._number}," if self._number else ""
         return UserError(f"{self.path}{after} has {refused}.")
+
+
+def _in_batches(
+    calls: Iterator[Observation], fingerprinter: Fingerprinter
+) -> Iterator[Observation]:
+    """What was read before a refusal is still given."""
+    while True:
+        batch: list[Observation] = []
+        try:
+            with fingerprinter.batch():
+                batch.extend(islice(calls, BATCH_CALLS))
+        except (UserError, OSError):
+            yield from batch
+            raise
+        if not batch:
+            return
+        yield from batch
