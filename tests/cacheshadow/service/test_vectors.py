@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.service import mcp_client
+from tests.support.sidecar import plain_environment
 
 LAST_DAY = "2026-12-02"
 # claude-sonnet-4-5, a million tokens: $3 input, $3.75 written, $0.30 read, $15 output.
@@ -35,14 +36,14 @@ def dig(document, path):
 
 
 @pytest.fixture
-def command(cli, filled, monkeypatch):
-    monkeypatch.setenv("CACHESHADOW_HOME", str(filled))
+def command(cli, filled):
+    """In the servers' environment: a shell's BLAS settings can change an interval's last bit."""
     printed = {}
 
     def ask(*words, **options):
         line = (*words, *(f"--{name}={value}" for name, value in options.items()))
         if line not in printed:
-            printed[line] = cli(*line).stdout
+            printed[line] = cli(*line, env=plain_environment(filled)).stdout
         return printed[line]
 
     return ask
