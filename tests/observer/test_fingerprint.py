@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from observer import memo
 from observer.fingerprint import Fingerprinter
@@ -50,6 +51,21 @@ def test_a_system_prompt_is_cut_like_any_other_text(runs):
         content = clock + "".join(run * times for run, times in runs)
         system, said = (fingerprinter.text(content, role) for role in (Role.SYSTEM, Role.USER))
         assert (system.pieces, system.padding) == (said.pieces, said.padding)
+
+
+TEXTS = st.lists(st.tuples(st.text("a1:  .\n\r你", max_size=8), st.integers(1, 300)), max_size=4)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(TEXTS, st.sampled_from([Role.SYSTEM, Role.USER])), max_size=6))
+@example([([("a b\n", 40_000 + n)], Role.USER) for n in range(3)])
+def test_texts_cut_together_are_cut_as_each_is_alone(drawn):
+    texts = [("".join(run * times for run, times in runs), role) for runs, role in drawn]
+    fingerprinter = Fingerprinter(KEY)
+    with fingerprinter.batch():
+        together = [fingerprinter.text(*each) for each in texts]
+    alone = [Fingerprinter(KEY).text(*each) for each in texts]
+    assert list(map(astuple, together)) == list(map(astuple, alone))
 
 
 def test_blank_lines_join_the_piece_before_and_trailing_space_is_not_hashed():

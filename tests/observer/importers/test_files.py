@@ -177,6 +177,15 @@ def test_a_flow_that_claims_to_be_huge_is_refused_unread(read_bytes):
         read_bytes(SAMPLES["mitmproxy_flows"] + b"99999999999:4:type;")
 
 
+def test_calls_before_a_refusal_are_given_whole(tmp_path, read_bytes):
+    expected, _ = read_bytes(SAMPLES["mitmproxy_flows"])
+    (path := tmp_path / "log.txt").write_bytes(SAMPLES["mitmproxy_flows"] + b"99999999999:4:type;")
+    given = []
+    with pytest.raises(UserError, match="past the limit"):
+        given.extend(read([path], Fingerprinter(b"key"), ImportOptions(), pytest.fail))
+    assert len(given) == 3 and given == expected
+
+
 def test_a_large_har_is_never_held_whole(tmp_path):
     entry = json.dumps(logs.har_entry(1) | {"comment": "x" * 200_000}).encode() + b","
     parts = b'{"log": {"entries": [', entry * 10, entry[:-1] + b"]}}"
