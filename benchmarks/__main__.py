@@ -44,13 +44,34 @@ def proxy(bench: Bench) -> Iterator[Row]:
         result = f"{theirs / ours:.1f}x less" if 0 < ours <= theirs else f"{ours - theirs:+.1f} ms"
         goal, met = "no more" if target == 1 else f"{target}x less", ours * target <= theirs
         yield Row(what, f"{ours:.1f} ms", f"{name}: {theirs:.1f} ms", result, goal, met)
+    ours, theirs = (figures["paced"][path] for path in ("cacheshadow", "mitmdump"))
+    cpu = f"{ours['cpu_ms']:.0f} ms, and {ours['recorder_cpu_ms']:.0f} ms in the recorder"
+    yield Row("CPU for that stream", cpu, f"bare mitmdump: {theirs['cpu_ms']:.0f} ms", "")
 
 
 def tui(bench: Bench) -> Iterator[Row]:
     said = bench.output_of("benchmarks.tui", "--home", analysis.synthetic_store(bench, 1_000_000))
-    times = dict(re.findall(r"^(.+?) +([\d,]+ ms)", said, re.MULTILINE))
-    for step in ("first paint", "all figures", "next row"):
-        yield Row(f"`tui` on a million requests: {step}", times[step], "", "")
+    return _steps(
+        "`tui` on a million requests",
+        said,
+        "first paint; first figures; all figures; next row; next row, while replaying; "
+        "to the findings tab; filter by a word",
+    )
+
+
+def api(bench: Bench) -> Iterator[Row]:
+    return _steps(
+        "`api` on a growing million",
+        bench.output_of("benchmarks.service"),
+        "health; metrics; receipt, newest; summary, first; summary, again",
+    )
+
+
+def _steps(what: str, said: str, steps: str) -> Iterator[Row]:
+    """Some of the lines that `running.report` printed."""
+    lines = dict(re.findall(r"^(.+?)  +(\d.*?) *$", said, re.MULTILINE))
+    for step in steps.split("; "):
+        yield Row(f"{what}: {step}", lines[step].replace("  ", " "), "", "")
 
 
 USUAL: dict[str, Callable[[Bench], Iterator[Row]]] = {
@@ -60,7 +81,7 @@ USUAL: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "size": analysis.store_size,
     "startup": startup,
 }
-ROWS = USUAL | {"tui": tui, "ten-million": analysis.ten_million}
+ROWS = USUAL | {"tui": tui, "api": api, "ten-million": analysis.ten_million}
 
 
 def machine() -> str:

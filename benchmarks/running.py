@@ -113,6 +113,11 @@ class Bench:
         return self.kept(program, _install, requirement) / "bin" / program
 
 
+def report(name: str, *seconds: float, note: str = "") -> None:
+    spread = f"(median; slowest {max(seconds) * 1000:,.0f})" * (len(seconds) > 1)
+    print(f"{name:36}{statistics.median(seconds) * 1000:8,.0f} ms  {spread}{note}", flush=True)
+
+
 def _install(folder: Path, requirement: str) -> None:
     subprocess.run(["uv", "venv", "-q", "--python", sys.executable, folder], check=True)
     subprocess.run(["uv", "pip", "install", "-q", "--python", folder, requirement], check=True)

@@ -2,12 +2,11 @@
 
     python -m benchmarks.service [--requests N] [--seconds S]
 
-Ten calls are added every second. The figures are wall times in milliseconds.
+Ten calls are added every second. The figures are wall times.
 """
 
 import argparse
 import random
-import statistics
 import tempfile
 import threading
 import time
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.running import report
 from benchmarks.synthetic import KEY, START, build_store, observations
 from observer import sql
 from observer.observation import SECOND
@@ -40,7 +40,7 @@ def measure(store: Store, key: bytes, seconds: float) -> None:
         def timed(name: str, path: str) -> None:
             began = time.perf_counter()
             api.client.get(path, timeout=600).raise_for_status()
-            times[name].append(1000 * (time.perf_counter() - began))
+            times[name].append(time.perf_counter() - began)
 
         grower = threading.Thread(target=grow)
         grower.start()
@@ -56,16 +56,16 @@ def measure(store: Store, key: bytes, seconds: float) -> None:
             done.set()
             grower.join()
         timed("summary, first", "/v1/summary")
+        process = psutil.Process(api.process.pid)
+        memory = process.memory_info().rss
         timed("receipts, first", "/v1/receipts")
         timed("report, first", "/v1/report")
         for name in ("summary", "findings", "receipts", "report") * 3:
             timed(f"{name}, again", f"/v1/{name}")
-        process = psutil.Process(api.process.pid)
-        memory, cpu = process.memory_info().rss, sum(process.cpu_times()[:2])
-    print(f"{'':18}{'count':>6}{'median':>9}{'worst':>9}")
+        cpu = sum(process.cpu_times()[:2])
     for name, each in times.items():
-        print(f"{name:18}{len(each):6}{statistics.median(each):9.0f}{max(each):9.0f}")
-    print(f"The API ended with {memory / 2**20:,.0f} MiB, after {cpu:.0f} CPU seconds.")
+        report(name, *each, note=f"({memory / 2**20:,.0f} MiB)" * (name == "summary, first"))
+    print(f"The API used {cpu:.0f} CPU seconds.")
 
 
 def main() -> None:

@@ -10,7 +10,6 @@ import argparse
 import os
 import pty
 import select
-import statistics
 import sys
 import tempfile
 import termios
@@ -20,6 +19,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.running import report
 from benchmarks.synthetic import build_store
 from observer.store import Store
 
@@ -85,14 +85,9 @@ class Terminal:
 
     def usage(self) -> str:
         processes = [self.process, *self.process.children()]
-        cpu = [sum(process.cpu_times()[:2]) for process in processes]
+        cpu = sum(sum(process.cpu_times()[:2]) for process in processes)
         memory = sum(process.memory_info().rss for process in processes) / 2**20
-        return f"CPU: screen {cpu[0]:.2f} s, analysts {sum(cpu[1:]):.1f} s; {memory:,.0f} MiB"
-
-
-def report(name: str, *seconds: float, note: str = "") -> None:
-    spread = f"(median; slowest {max(seconds) * 1000:.0f})" * (len(seconds) > 1)
-    print(f"{name:36}{statistics.median(seconds) * 1000:8,.0f} ms  {spread}{note}", flush=True)
+        return f"({cpu:.1f} CPU s, {memory:,.0f} MiB)"
 
 
 def measure(terminal: Terminal, requests: int) -> None:
