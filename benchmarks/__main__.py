@@ -54,8 +54,13 @@ def tui(bench: Bench) -> Iterator[Row]:
     return _steps(
         "`tui` on a million requests",
         said,
-        "first paint; first figures; all figures; next row; next row, while replaying; "
-        "to the findings tab; filter by a word",
+        "first paint",
+        "first figures",
+        "all figures",
+        "next row",
+        "next row, while replaying",
+        "to the findings tab",
+        "filter by a word",
     )
 
 
@@ -63,14 +68,19 @@ def api(bench: Bench) -> Iterator[Row]:
     return _steps(
         "`api` on a growing million",
         bench.output_of("benchmarks.service"),
-        "health; metrics; receipt, newest; summary, first; summary, again",
+        "health",
+        "metrics",
+        "receipt, newest",
+        "summary, first",
+        "summary, again",
+        "at the end",
     )
 
 
-def _steps(what: str, said: str, steps: str) -> Iterator[Row]:
-    """Some of the lines that `running.report` printed."""
+def _steps(what: str, said: str, *steps: str) -> Iterator[Row]:
+    """Some of the lines that a benchmark printed: a step, two or more spaces, and its figures."""
     lines = dict(re.findall(r"^(.+?)  +(\d.*?) *$", said, re.MULTILINE))
-    for step in steps.split("; "):
+    for step in steps:
         yield Row(f"{what}: {step}", lines[step].replace("  ", " "), "", "")
 
 

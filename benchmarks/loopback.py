@@ -147,9 +147,5 @@ def sidecar(scratch: Path, home: Path, upstream: str) -> Iterator[tuple[str, psu
         yield f"http://127.0.0.1:{port}/anthropic", process
 
 
-def cpu_seconds(*processes: psutil.Process) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
-
-
 if __name__ == "__main__":
     _serve(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

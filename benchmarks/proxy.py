@@ -24,6 +24,7 @@ import aiohttp
 import psutil
 
 from benchmarks import loopback
+from benchmarks.running import cpu_seconds
 from observer.store import Store
 
 KILOBYTES = 100
@@ -101,7 +102,7 @@ async def _set_gap(upstream: str, seconds: float) -> None:
 def _cpu(path: Timed) -> tuple[float, float]:
     if not path.process:
         return 0, 0
-    return loopback.cpu_seconds(path.process), loopback.cpu_seconds(*path.process.children())
+    return cpu_seconds(path.process), cpu_seconds(*path.process.children())
 
 
 def _compare(paths: dict[str, Timed], stream: bool, requests: int) -> dict[str, dict[str, float]]:

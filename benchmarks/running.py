@@ -14,6 +14,8 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 ROOT = Path(__file__).parents[1]
 CACHESHADOW = Path(sys.executable).with_name("cacheshadow")
 USUAL_CACHE = Path(tempfile.gettempdir(), "cacheshadow-benchmarks")
@@ -111,6 +113,10 @@ class Bench:
     def peer(self, program: str, requirement: str) -> Path:
         """Another project's program, in an environment of its own."""
         return self.kept(program, _install, requirement) / "bin" / program
+
+
+def cpu_seconds(*processes: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
 def report(name: str, *seconds: float, note: str = "") -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.running import report
+from benchmarks.running import cpu_seconds, report
 from benchmarks.synthetic import KEY, START, build_store, observations
 from observer import sql
 from observer.observation import SECOND
@@ -56,16 +56,15 @@ def measure(store: Store, key: bytes, seconds: float) -> None:
             done.set()
             grower.join()
         timed("summary, first", "/v1/summary")
-        process = psutil.Process(api.process.pid)
-        memory = process.memory_info().rss
         timed("receipts, first", "/v1/receipts")
         timed("report, first", "/v1/report")
         for name in ("summary", "findings", "receipts", "report") * 3:
             timed(f"{name}, again", f"/v1/{name}")
-        cpu = sum(process.cpu_times()[:2])
+        process = psutil.Process(api.process.pid)
+        memory, cpu = process.memory_info().rss, cpu_seconds(process)
     for name, each in times.items():
-        report(name, *each, note=f"({memory / 2**20:,.0f} MiB)" * (name == "summary, first"))
-    print(f"The API used {cpu:.0f} CPU seconds.")
+        report(name, *each)
+    print(f"at the end  {memory / 2**20:,.0f} MiB, after {cpu:.0f} CPU s")
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.running import report
+from benchmarks.running import cpu_seconds, report
 from benchmarks.synthetic import build_store
 from observer.store import Store
 
@@ -85,9 +85,8 @@ class Terminal:
 
     def usage(self) -> str:
         processes = [self.process, *self.process.children()]
-        cpu = sum(sum(process.cpu_times()[:2]) for process in processes)
         memory = sum(process.memory_info().rss for process in processes) / 2**20
-        return f"({cpu:.1f} CPU s, {memory:,.0f} MiB)"
+        return f"({cpu_seconds(*processes):.1f} CPU s, {memory:,.0f} MiB)"
 
 
 def measure(terminal: Terminal, requests: int) -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.running import cpu_seconds
 from benchmarks.tui import BACK, ENTER, Terminal
 from tests.support.service import RunningApi, mcp_client
 
@@ -35,7 +36,7 @@ class Meter:
         memory = 0
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                self._cpu[process.pid] = sum(process.cpu_times()[:2])
+                self._cpu[process.pid] = cpu_seconds(process)
                 memory += process.memory_info().rss
         return sum(self._cpu.values()), memory / 2**20
 
