@@ -1,6 +1,8 @@
 """Gather a request's blocks and markers in the provider's order."""
 
-from collections.abc import Callable, Iterable, Sequence
+import gc
+from collections.abc import Callable
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,7 +28,8 @@ NO_MARKER, SIGNED, SEALED = Trait.TAKES_NO_MARKER.value, Trait.SIGNED.value, Tra
 TRANSIENT, SYSTEM_MESSAGE = Trait.TRANSIENT.value, Trait.SYSTEM_MESSAGE.value
 IMAGE, LOADS_A_TOOL = Trait.IMAGE.value, Trait.LOADS_A_TOOL.value
 
-_GROUP = 8  # elements that are looked up as one
+_MOST_NEW = 8  # elements that a turn adds; a list with more is looked up one by one
+_BYTES_A_BLOCK = 40  # in a run
 _decode = msgspec.json.Decoder().decode
 
 type Mark = tuple[int, str, str]  # position, TTL and style
@@ -37,6 +40,9 @@ class Callee(NamedTuple):
 
     name: str = ""
     traits: int = 0
+
+
+_NO_CALLS: dict[str, Callee] = {}
 
 
 def described(block: Block, traits: int = 0, name: str = "") -> Block:
@@ -99,50 +105,64 @@ class Element:
 
 
 class Span(msgspec.Struct, gc=False):
-    """What is remembered of an element, or of several in a row."""
+    """What is remembered of an element."""
 
     blocks: tuple[Block, ...]
     slots: str
     marks: tuple[Mark, ...]
-    calls: dict[str, Callee]
+    calls: dict[str, Callee] | None
     cites: bool
-    sketch: bytes | None = None  # made only for the end of a list
+    has_wording: bool
 
 
 type Reader = Callable[[Element, Any], None]
 
 
+class Run(msgspec.Struct, gc=False):
+    """The elements that a list starts with. The next turn takes it over, and adds its own."""
+
+    opener: Reader | None  # for the next element, while the list is opening
+    blocks: list[Block] = []
+    slots: str = ""
+    marks: list[Mark] = []
+    calls: dict[str, Callee] = {}
+    cites: bool = False
+
+
 class Prompt:
-    def __init__(
-        self, fingerprinter: Fingerprinter, earlier: dict[str, Callee] | None = None
-    ) -> None:
+    __slots__ = ("_shape", "_wording", "blocks", "cites", "fingerprinter", "marks")
+
+    def __init__(self, fingerprinter: Fingerprinter) -> None:
         self.fingerprinter = fingerprinter
-        self._earlier = {} if earlier is None else earlier
-        self._spans: list[Span] = []
-        self._spans_in_earlier = 0
         self.blocks: list[Block] = []
         self.marks: list[Mark] = []
         self.cites = False  # a document has citations turned on
-        self.sketch = b""
-        self._shape: list[str] = []
+        self._wording = ""  # the last block, if it is user text
+        self._shape = ""
 
     def add(self, field: str, block: Block) -> None:
         """Add a field that is one block."""
-        self._shape.append(f" {field}")
+        self._shape += f" {field}"
         self.blocks.append(block)
 
     def add_text(self, field: str, text: str, role: Role) -> None:
         if text:
             self.add(field, self.fingerprinter.text(text, role))
-            self.sketch = self.fingerprinter.sketch(text) if role is Role.USER else b""
+            self._wording = text if role is Role.USER else ""
 
     def add_text_or_list(
-        self, field: str, value: Elements, role: Role, read: Reader, **readers: Reader | None
+        self,
+        field: str,
+        value: Elements,
+        role: Role,
+        read: Reader,
+        read_opening: Reader | None = None,
+        read_first: Reader | None = None,
     ) -> None:
         if isinstance(value, str):
             self.add_text(field, value, role)
         else:
-            self.add_list(field, value, read, **readers)
+            self.add_list(field, value, read, read_opening, read_first)
 
     def add_list(
         self,
@@ -162,69 +182,72 @@ class Prompt:
         elements = raw_elements(elements)
         if len(elements) > limits.MAX_BLOCKS:
             raise PastLimit("blocks")
-        self._shape.append(f" {field}=")
-        opening = 0
-        if read_first:
-            self._extend(elements[:1], read_first, elements[-1])
-            opening = 1
-        while read_opening and opening < len(elements):
-            self._extend(elements[opening : opening + 1], read_opening, elements[-1])
-            opening += 1
-            if self.blocks and self.blocks[-1].role > Role.SYSTEM:
-                break
-        if opening < len(elements):
-            self._extend(elements[opening:], read, elements[-1])
+        self._shape += f" {field}="
+        opener, calls = read_first or read_opening, _NO_CALLS
+        if len(elements) > 1:
+            run = self._run(elements[:-1], read, read_opening, opener)
+            opener, calls = run.opener, run.calls
+            self._append(run)
+        self._wording = ""
+        self._append(self._span(elements[-1], opener or read, calls, is_last=True))
 
-    def _extend(self, elements: Sequence[Raw], read: Reader, last: Raw) -> None:
+    def _run(
+        self, elements: list[Raw], read: Reader, read_opening: Reader | None, opener: Reader | None
+    ) -> Run:
+        memo = self.fingerprinter.memo
+        runs: dict[int, Run] = memo.tables[read, read_opening, opener]
+        written = b",".join(elements)
+        if run := runs.get(digest := xxh3_64_intdigest(written)):
+            return run
+        known, start = len(elements), memoryview(written)
+        while not run and known > max(len(elements) - _MOST_NEW, 1):
+            known -= 1
+            start = start[: -len(elements[known]) - 1]
+            run = runs.pop(xxh3_64_intdigest(start), None)
+        if not run:
+            run, known = Run(opener), 0
+        before, slots = len(run.blocks), [run.slots]
+        for raw in elements[known:]:
+            span = self._span(raw, run.opener or read, run.calls)
+            _join(run, span)
+            slots.append(span.slots)
+            if span.calls:
+                run.calls |= span.calls
+            if run.opener:
+                has_opened = span.blocks and span.blocks[-1].role > Role.SYSTEM
+                run.opener = None if has_opened else read_opening
+        run.slots = "".join(slots)
+        memo.keep(runs, digest, run, _BYTES_A_BLOCK * (len(run.blocks) - before))
+        return run
+
+    def _span(
+        self, raw: Raw, read: Reader, earlier: dict[str, Callee], is_last: bool = False
+    ) -> Span:
         memo = self.fingerprinter.memo
         known: dict[int, Span] = memo.tables[read]
-        grouped = (len(elements) - 1) // _GROUP * _GROUP
-        for start in range(0, grouped, _GROUP):
-            group = elements[start : start + _GROUP]
-            if span := known.get(digest := xxh3_64_intdigest(b",".join(group))):
-                self._append(span)
-            else:
-                inner = Prompt(self.fingerprinter, self._calls())
-                inner._extend(group, read, last)
-                self._append(span := inner._as_span())
-                memo.keep(known, digest, span, 8 * len(span.blocks))
-        for raw in elements[grouped:]:
-            span = known.get(digest := xxh3_64_intdigest(raw))
-            if span is None or (raw is last and span.sketch is None):
-                span = self._read(raw, read, raw is last)
-                memo.keep(known, digest, span, 8 * len(span.blocks))
-            self._append(span)
-            if raw is last:
-                self.sketch = span.sketch or b""
-
-    def _append(self, span: Span) -> None:
-        for at, ttl, style in span.marks:
-            self.marks.append((len(self.blocks) + at, ttl, style))
-        self.cites |= span.cites
-        self._spans.append(span)
-        self.blocks += span.blocks
-        self._shape.append(span.slots)
-
-    def _as_span(self) -> Span:
-        calls = {key: callee for span in self._spans for key, callee in span.calls.items()}
-        return Span(tuple(self.blocks), "".join(self._shape), tuple(self.marks), calls, self.cites)
-
-    def _calls(self) -> dict[str, Callee]:
-        """The tool calls so far. They are gathered only when a new element has to be read."""
-        for span in self._spans[self._spans_in_earlier :]:
-            self._earlier.update(span.calls)
-        self._spans_in_earlier = len(self._spans)
-        return self._earlier
-
-    def _read(self, raw: Raw, read: Reader, is_last: bool) -> Span:
+        span = known.get(digest := xxh3_64_intdigest(raw))
+        if span and not (is_last and span.has_wording):
+            return span
         value = _decode(raw)
         if len(raw) > 2 * limits.MAX_NESTING:
-            _check_nesting([value], limits.MAX_NESTING)
-        element = Element(self.fingerprinter, self._calls())
+            _check_nesting(value)
+        element = Element(self.fingerprinter, earlier)
         read(element, value)
-        sketch = self.fingerprinter.sketch(element.wording) if is_last else None
-        blocks, marks = tuple(element.blocks), tuple(element.marks)
-        return Span(blocks, f"{element.slots},", marks, element.calls, element.cites, sketch)
+        self._wording = element.wording
+        span = Span(
+            tuple(element.blocks),
+            f"{element.slots},",
+            tuple(element.marks),
+            element.calls or None,
+            element.cites,
+            bool(element.wording),
+        )
+        memo.keep(known, digest, span, 8 * len(span.blocks))
+        return span
+
+    def _append(self, span: Span | Run) -> None:
+        _join(self, span)
+        self._shape += span.slots
 
     def mark_end(self, marker: object) -> None:
         """Resolve a top-level `cache_control` to the last block that can carry a marker."""
@@ -241,8 +264,9 @@ class Prompt:
         """Put the prompt in its observation. Of several marker styles, the API's own one wins."""
         if len(self.blocks) > limits.MAX_BLOCKS:
             raise PastLimit("blocks")
-        seen.blocks, seen.sketch = self.blocks, self.sketch
-        seen.shape = "".join(self._shape).lstrip()
+        seen.blocks, seen.shape = self.blocks, self._shape[1:]
+        if self._wording:
+            self.fingerprinter.note_wording(seen, self._wording)
         if marks := [mark for mark in self.marks if mark[0] >= 0]:
             styles = [style for _, _, style in marks]
             seen.marker_style = native_style if native_style in styles else styles[0]
@@ -250,14 +274,19 @@ class Prompt:
             for position, ttl, style in marks:
                 if style == seen.marker_style:
                     ttls[position] = ttls.get(position) or ttl
-            seen.markers = tuple(Marker(*marker) for marker in sorted(ttls.items()))
+            seen.markers = tuple(starmap(Marker, sorted(ttls.items())))
 
 
-def _check_nesting(values: Iterable[Any], levels_left: int) -> None:
-    if levels_left < 0:
-        raise PastLimit("nesting")
-    for value in values:
-        if type(value) is dict:
-            _check_nesting(value.values(), levels_left - 1)
-        elif type(value) is list:
-            _check_nesting(value, levels_left - 1)
+def _join(whole: Prompt | Run, part: Span | Run) -> None:
+    for at, ttl, style in part.marks:
+        whole.marks.append((len(whole.blocks) + at, ttl, style))
+    whole.blocks += part.blocks
+    whole.cites |= part.cites
+
+
+def _check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(limits.MAX_NESTING + 1):
+        if not (level := gc.get_referents(*level)):  # what lists and objects hold, at C's speed
+            return
+    raise PastLimit("nesting")

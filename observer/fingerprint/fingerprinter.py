@@ -6,7 +6,6 @@ with AES under the secret key and truncated. Without the key, a guess can't be c
 
 import hashlib
 import struct
-from array import array
 from collections.abc import Buffer, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,20 +19,10 @@ from xxhash import xxh3_128_digest
 from observer.fingerprint.clocks import note_times
 from observer.fingerprint.cutter import Cutter
 from observer.fingerprint.memo import Memo
+from observer.fingerprint.sketcher import Sketcher
 from observer.limits import MAX_CUT_CHARACTERS, MAX_CUT_LINES, MAX_SORTED_VALUES
-from observer.model.observation import Block, Kind, Role
-from observer.model.traffic import Hashes
+from observer.model.observation import Block, Kind, Observation, Role
 
-SKETCH_VALUES = 32
-SHINGLE_BYTES = 8
-
-_SKETCH_STARTS = np.arange(SKETCH_VALUES, dtype=np.uint64) * np.uint64((1 << 64) // SKETCH_VALUES)
-_SKETCH_PAIRS = np.repeat(_SKETCH_STARTS, 2).astype("<u8")  # each shingle is keyed with its start
-_SKETCH_STEP = _SKETCH_STARTS[1]
-_WORTH_THINNING = 256  # shingles; fewer are quicker to sort
-_WORTH_AN_ARRAY = 1000  # bytes; fewer are quicker to split into words
-_SHINGLE_MIX = np.uint64(0x9E3779B97F4A7C15)
-_TO_SPACES = bytes.maketrans(b".,!?;:\"'\t\n\v\f\r", b" " * 13)
 _first_word = struct.Struct("<Q").unpack_from
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -49,6 +38,7 @@ class Fingerprinter:
         cipher = Cipher(algorithms.AES(hashlib.sha256(key).digest()), modes.ECB())
         self._encrypt = cipher.encryptor().update
         self._cutter = Cutter(self._encrypt, self.memo)
+        self._sketcher = Sketcher(self._encrypt)
         self._is_batching = False
 
     def __reduce__(self) -> tuple[type[Fingerprinter], tuple[bytes, bool]]:
@@ -56,13 +46,14 @@ class Fingerprinter:
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        """Blocks that are made inside this get their pieces and padding together, at its end."""
+        """What is made inside this gets its pieces, padding and sketches together, at its end."""
         self._is_batching = True
         try:
             yield
         finally:
             self._is_batching = False
             self._cutter.finish()
+            self._sketcher.finish()
 
     def fingerprint(self, data: str | Buffer) -> int:
         """An unsigned 64-bit keyed hash, never 0."""
@@ -111,26 +102,12 @@ class Fingerprinter:
         keyed = self._keyed(_digest(role, kind, "whole", _sorted_json(value)))
         return Block(keyed, keyed, role, kind, size)
 
-    def sketch(self, text: str) -> bytes:
-        """A MinHash of wording: the share of equal values estimates two texts' Jaccard similarity.
-
-        It uses one permutation of the 8-byte shingles, and takes the first at or after each of 32
-        fixed points. Only the chosen shingles are keyed, so similarity doesn't depend on the key.
-        """
-        if not _can_be_cut(text):
-            return b""
-        wording = text.lower().encode(errors="replace").translate(_TO_SPACES).strip()
-        if not wording:
-            return b""
-        wording = _single_spaced(wording).ljust(SHINGLE_BYTES)
-        count = len(wording) - SHINGLE_BYTES + 1
-        shingles = np.ndarray(count, "<u8", wording, strides=(1,)) * _SHINGLE_MIX
-        if count > _WORTH_THINNING:
-            shingles = _least_after_each_start(shingles)
-        shingles.sort()
-        chosen = _SKETCH_PAIRS.copy()
-        chosen[::2] = shingles.take(shingles.searchsorted(_SKETCH_STARTS), mode="wrap")
-        return array("H", self._encrypt(chosen.tobytes()))[::8].tobytes()
+    def note_wording(self, seen: Observation, text: str) -> None:
+        """Give an observation the sketch of this text."""
+        if _can_be_cut(text):
+            self._sketcher.add(seen, text)
+            if not self._is_batching:
+                self._sketcher.finish()
 
     def _keyed(self, digest: bytes) -> int:
         keyed: int = _first_word(self._encrypt(digest))[0]
@@ -163,21 +140,6 @@ def _can_be_cut(text: str) -> bool:
     if len(text) <= MAX_CUT_LINES:
         return bool(text)
     return len(text) <= MAX_CUT_CHARACTERS and text.count("\n") <= MAX_CUT_LINES
-
-
-def _single_spaced(text: bytes) -> bytes:
-    if len(text) < _WORTH_AN_ARRAY:
-        return b" ".join(text.split())
-    codes = np.frombuffer(text, np.uint8)
-    is_kept = codes != ord(" ")
-    is_kept[1:] |= is_kept[:-1]
-    return codes[is_kept].tobytes()
-
-
-def _least_after_each_start(shingles: Hashes) -> Hashes:
-    least = np.full(SKETCH_VALUES, shingles.max())
-    np.minimum.at(least, (shingles // _SKETCH_STEP).view(np.int64), shingles)
-    return least
 
 
 def _digest(role: Role, kind: Kind, envelope: str, content: bytes) -> bytes:

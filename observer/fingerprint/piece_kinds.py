@@ -2,6 +2,7 @@
 
 import re
 from itertools import groupby
+from string import ascii_letters
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,24 +33,28 @@ _ID = r"""
 _RUN = r"\d(?<!\d\d)"
 _find_time = re.compile(f"{_RUN}(?:{_TIME})".encode(), re.VERBOSE).search
 _find_id = re.compile(f"{_RUN}(?:{_ID})".encode(), re.VERBOSE).search
-# No time is without one of these, and they are far quicker to look for.
-_AS_SIGNS = bytes.maketrans(b"123456789-/.T", b"000000000::::")
-_find_sign = re.compile(
-    "|".join([":(?<=0:)0", r"\xe5\xb9\xb4", *(month[:3] for month in _MONTHS.split())]).encode()
-).search
-_UNIX_TIME_SIGN = b"0" * 10
 _LONGEST_HEADING = 80
 
-# Small letters and spaces are most of any text, so only the other bytes are counted.
-_UNCOUNTED = b"abcdefghijklmnopqrstuvwxyz \t"
-_SYMBOL, _DIGIT, _CAPITAL, _LETTER, _IDEOGRAPH, _CONTINUATION = range(6)
-_BYTE_KINDS = np.full(256, _SYMBOL)
-_BYTE_KINDS[0x30:0x3A], _BYTE_KINDS[0x41:0x5B] = _DIGIT, _CAPITAL
-_BYTE_KINDS[0x80:0xC0], _BYTE_KINDS[0xC3:0xE2], _BYTE_KINDS[0xE3:] = (
-    _CONTINUATION,
-    _LETTER,
-    _IDEOGRAPH,
+
+def _set_of(members: bytes) -> Flags:
+    return np.isin(np.arange(256), list(members))
+
+
+_IS_DIGIT = _set_of(b"0123456789")
+_WITHIN_TIME = _set_of(b":-/.T")
+_WITHIN_ID = _IS_DIGIT | _set_of(f"{ascii_letters}-".encode())
+_MONTH_STARTS = np.sort([int.from_bytes(it[:3].encode(), "little") for it in _MONTHS.split()])
+_YEAR_SIGN = "年".encode()[0]
+_UNIX_DIGITS = 10
+_ID_CHARACTERS = 5  # at least, from a digit on
+
+# A line's symbols, digits, capitals, other letters and ideographs each have 12 bits of one sum.
+_SHIFTS = np.arange(5)[:, None] * 12
+_COUNTED = np.zeros(256, np.int64)
+_COUNTED[:0x80], _COUNTED[0x30:0x3A], _COUNTED[0x41:0x5B], _COUNTED[0xC3:], _COUNTED[0xE3:] = (
+    1 << _SHIFTS
 )
+_COUNTED[[0xC2, 0xE2]], _COUNTED[[*b"\t\n"]] = 1, 0
 
 _OPENS_BRACKET = len(Outline)
 
@@ -69,14 +74,16 @@ _OUTLINE_BY_ENDS = _outline_by_ends()
 
 def kinds_of(lines: list[bytes]) -> NDArray[np.uint8]:
     """The `kinds` of each piece. They are given without their line breaks."""
-    joined = b"\n".join([*lines, b""])
-    counted = np.frombuffer(joined.translate(None, _UNCOUNTED), np.uint8)
-    is_end = counted == ord("\n")
-    cells = (is_end.cumsum() * 6 + _BYTE_KINDS.take(counted))[~is_end]
-    counts = np.bincount(cells, minlength=6 * len(lines)).reshape(-1, 6).T
+    joined = b"\n".join([*lines, b"\n\n\n"])  # with room to look past the end
     sizes = np.fromiter(map(len, lines), np.int64, len(lines))
-    text, ends = np.frombuffer(joined + b"\n", np.uint8), (sizes + 1).cumsum() - 1
+    text, ends = np.frombuffer(joined, np.uint8), (sizes + 1).cumsum() - 1
     starts = ends - sizes
+    # Small letters and spaces are most of any text, so only the other bytes are looked at.
+    places = ((text[:-3] - ord("a") > 25) & (text[:-3] != ord(" "))).nonzero()[0]
+    others, firsts = text.take(places), places.searchsorted(starts)
+    counts = np.add.reduceat(_COUNTED.take(others), firsts) >> _SHIFTS & 0xFFF
+    if not joined.isascii():
+        sizes -= np.add.reduceat(others >> 6 == 2, firsts, dtype=np.int64)  # UTF-8's further bytes
     first = text[starts]
     scripts = _scripts(counts, sizes, (first == ord(" ")) & (text[starts + 1] == ord(" ")))
     if (indented := (first <= ord(" ")).nonzero()[0]).size:
@@ -85,21 +92,41 @@ def kinds_of(lines: list[bytes]) -> NDArray[np.uint8]:
     opens = outlines == _OPENS_BRACKET
     scripts[opens], outlines[opens] = Script.BRACKET, Outline.OPENS
     kinds = scripts << SCRIPT_SHIFT | outlines << OUTLINE_SHIFT
-    with_digits = counts[_DIGIT].nonzero()[0]
-    kinds[with_digits] |= np.array([_looks(lines[at]) for at in with_digits.tolist()], np.uint8)
+    if (has_digit := counts[1] > 0).any():
+        digits, capitals = places[others - ord("0") < 10], places[others - ord("A") < 26]
+        looks = has_digit * np.uint8(Looks.NUMBER)
+        for look, signs, find in (
+            (Looks.TIME, _signs_of_times(text, digits, capitals), _find_time),
+            (Looks.ID, _signs_of_ids(text, digits), _find_id),
+        ):
+            is_signed = np.zeros(len(lines), bool)
+            is_signed[ends.searchsorted(signs)] = True
+            suspects = (is_signed & (looks == int(Looks.NUMBER))).nonzero()[0].tolist()
+            looks[[at for at in suspects if find(lines[at])]] = int(look)
+        kinds |= looks
     return kinds
 
 
-def _looks(line: bytes) -> Looks:
-    signs = line.translate(_AS_SIGNS)
-    if (_UNIX_TIME_SIGN in signs or _find_sign(signs)) and _find_time(line):
-        return Looks.TIME
-    return Looks.ID if _find_id(line) else Looks.NUMBER
+def _signs_of_times(text: NDArray[np.uint8], digits: Ints, capitals: Ints) -> Ints:
+    """No time is without one of these places, and they are far quicker to look for."""
+    following = text.take(digits + 1)
+    is_sign = _WITHIN_TIME.take(following) & _IS_DIGIT.take(text.take(digits + 2))
+    is_sign |= following == _YEAR_SIGN
+    more = _UNIX_DIGITS - 1
+    is_sign[more:] |= digits[more:] - digits[:-more] == more
+    words = np.ndarray(len(text) - 3, "<u4", text, strides=(1,))[capitals] & 0xFFFFFF
+    is_month = _MONTH_STARTS.take(_MONTH_STARTS.searchsorted(words), mode="clip") == words
+    return np.append(digits[is_sign], capitals[is_month])
+
+
+def _signs_of_ids(text: NDArray[np.uint8], digits: Ints) -> Ints:
+    for step in range(1, _ID_CHARACTERS):
+        digits = digits[_WITHIN_ID.take(text.take(digits + step))]
+    return digits
 
 
 def _scripts(counts: Ints, sizes: Ints, is_indented: Flags) -> NDArray[np.uint8]:
-    characters = np.maximum(sizes - counts[_CONTINUATION], 1)
-    symbols, digits, capitals, letters, ideographs = counts[:_CONTINUATION] / characters
+    symbols, digits, capitals, letters, ideographs = counts / np.maximum(sizes, 1)
     return _first_true(
         {
             Script.IDEOGRAPHS: ideographs > 0.6,
@@ -111,8 +138,8 @@ def _scripts(counts: Ints, sizes: Ints, is_indented: Flags) -> NDArray[np.uint8]
             Script.CODE: symbols + digits > 0.22,
             Script.ACCENTED: letters > 0.02,
             Script.MIXED: symbols + digits + capitals / 2 > 0.1,
-            Script.PROSE: sizes >= 0,
-        }
+        },
+        Script.PROSE,
     )
 
 
@@ -139,6 +166,9 @@ def _bracket(line: bytes) -> int:
     return _OPENS_BRACKET if opens else Outline.PLAIN
 
 
-def _first_true(tests: dict[int, Flags]) -> NDArray[np.uint8]:
+def _first_true(tests: dict[int, Flags], otherwise: int) -> NDArray[np.uint8]:
     """As `np.select`, whose start-up costs more than all else for a short text."""
-    return np.frombuffer(bytes(tests), np.uint8).take(np.array([*tests.values()]).argmax(axis=0))
+    chosen = np.full(len(next(iter(tests.values()))), int(otherwise), np.uint8)
+    for value, holds in reversed(tests.items()):
+        chosen[holds] = int(value)
+    return chosen

@@ -1,31 +1,18 @@
 """Cut text into pieces at boundaries that depend on its content alone."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
-from operator import add
+from collections.abc import Sequence
+from functools import lru_cache
 
 import msgspec
 import numpy as np
 
-from observer.model.traffic import Ints
+from observer.fingerprint.joined_text import IS_WHITE, NEWLINE, JoinedText
+from observer.fingerprint.sentences import LONG_LINE, cuts_within
+from observer.model.traffic import Flags, Ints
 
-PASSAGE_LINES = 32
-LONG_LINE = 200
-SHORTEST_CHUNK = 16
-LONGEST_CHUNK = 1024
-
-# The repeats are bounded so that a piece's size and line count fit their fields.
-_LINE = re.compile(r"[^\n]*+\n(?:[ \t\r]{0,200}+\n){0,254}+|[^\n]++")
-_PASSAGE = re.compile(f"(?:{_LINE.pattern}){{1,{PASSAGE_LINES}}}+")
-_SENTENCE_END = re.compile(r"[.!?\\\u3002\uff01\uff1f](?:(?<=[.!?]) ++|(?<=\\)n|(?<=[^.!?\\]) *+)")
-_INNER_SPACES = re.compile(r"  (?<=\S  ) *+(?=\S)")
-
-_WINDOW = np.array([0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F], dtype=np.uint32)
-_FIRST_IDEOGRAPH = 0x2E80  # scripts from here on are written without spaces
-_SEPARATES = np.zeros(_FIRST_IDEOGRAPH + 1, dtype=bool)
-_SEPARATES[[*b" \t,;}>|", _FIRST_IDEOGRAPH]] = True
-_CUT_BELOW = (1 << 32) // 8
+# These bound a piece's size and line count, so that they fit their fields.
+_LONGEST_BLANK_LINE = 200
+_MOST_LINES = 255
 
 
 class Cut(msgspec.Struct, gc=False):
@@ -35,12 +22,7 @@ class Cut(msgspec.Struct, gc=False):
     sizes: Ints
     line_breaks: Ints
     ends: Ints  # by text, as is the next; the piece after its last
-    paddings: list[int]
-
-
-def passages(text: str) -> list[str]:
-    """Runs of lines. Cutting each of them gives the same as cutting the whole."""
-    return _PASSAGE.findall(text)
+    paddings: Ints
 
 
 def cut(texts: Sequence[str]) -> Cut:
@@ -48,88 +30,65 @@ def cut(texts: Sequence[str]) -> Cut:
 
     No text may be empty.
     """
-    pieces: list[str] = list(chain.from_iterable(map(_LINE.findall, texts)))
-    sizes, text_ends = _each(len, pieces), _each(len, texts).cumsum()
-    contents, tails = _trim(pieces)
-    ends = sizes.cumsum().searchsorted(text_ends, "right")
-    paddings = _paddings(texts, tails, ends)
-    if sizes.max() > LONG_LINE:
-        pieces = _shorten(pieces)
-        sizes = _each(len, pieces)
-        contents, tails = _trim(pieces)
-        ends = sizes.cumsum().searchsorted(text_ends, "right")
-    line_breaks = _by_tail(lambda tail: tail.count("\n"), tails)
-    return Cut(list(map(str.encode, contents)), sizes, line_breaks, ends, paddings)
+    joined = JoinedText(texts)
+    starts, line_ends, line_breaks = _lines(joined)
+    ends, lasts = _ends(joined, starts)
+    paddings = _at_line_ends(joined, starts, ends, line_breaks) + _between_words(joined)
+    if (long := (line_ends - starts > LONG_LINE).nonzero()[0]).size:
+        starts = np.sort(np.append(starts, cuts_within(joined, starts[long], line_ends[long])))
+        of_lines, line_breaks = line_breaks, np.zeros(len(starts), np.int64)
+        line_breaks[starts.searchsorted(ends) - 1] = of_lines
+        ends, lasts = _ends(joined, starts)
+    text, spans = joined.text, zip(starts.tolist(), (ends - line_breaks).tolist(), strict=True)
+    contents = [text[start:end].rstrip().encode() for start, end in spans]
+    return Cut(contents, ends - starts, line_breaks, lasts + 1, paddings.astype(np.int64))
 
 
-def _each(measure: Callable[[str], int], texts: Sequence[str]) -> Ints:
-    return np.fromiter(map(measure, texts), np.int64, len(texts))
+def _lines(joined: JoinedText) -> tuple[Ints, Ints, Ints]:
+    """Where each starts and ends; and its line breaks, with those of the blank lines behind it."""
+    breaks = (joined.codes == NEWLINE).nonzero()[0]
+    starts, ends = breaks[:-1] + 1, breaks[1:]
+    has_break = np.ones(len(ends), bool)
+    has_break[ends.searchsorted(joined.ends)] = False
+    is_blank: Flags = starts == ends
+    may_be = IS_WHITE.take(joined.codes[starts]) & IS_WHITE.take(joined.codes[ends - 1])
+    may_be &= has_break & ~is_blank & (ends - starts <= _LONGEST_BLANK_LINE)
+    is_blank[may_be] = [not it.strip(" \t\r") for it in joined.slices(starts[may_be], ends[may_be])]
+    begins = ~is_blank
+    begins[0] = True
+    begins[1:] |= ~has_break[:-1]
+    if len(begins) - np.count_nonzero(begins) >= _MOST_LINES:
+        numbers = np.arange(len(begins))
+        begins |= has_break & (
+            (numbers - np.maximum.accumulate(numbers * begins)) % _MOST_LINES == 0
+        )
+    firsts = begins.nonzero()[0]
+    return starts[firsts], ends[firsts], np.add.reduceat(has_break, firsts, dtype=np.int64)
 
 
-def _by_tail(measure: Callable[[str], int], tails: list[str]) -> Ints:
-    """Text has few different tails."""
-    return _each({tail: measure(tail) for tail in set(tails)}.__getitem__, tails)
+def _ends(joined: JoinedText, starts: Ints) -> tuple[Ints, Ints]:
+    """Of each piece; and each text's last piece."""
+    ends, lasts = np.append(starts[1:], 0), starts.searchsorted(joined.ends) - 1
+    ends[lasts] = joined.ends
+    return ends, lasts
 
 
-def _trim(pieces: list[str]) -> tuple[list[str], list[str]]:
-    """Each piece's content, and its tail of white space."""
-    contents = list(map(str.rstrip, pieces))
-    return contents, list(map(str.removeprefix, pieces, contents, strict=False))
+def _at_line_ends(joined: JoinedText, starts: Ints, ends: Ints, line_breaks: Ints) -> Ints:
+    """By text, the padding at the ends of its lines and past one blank line."""
+    at = (IS_WHITE.take(joined.codes[ends - line_breaks - 1]) | (line_breaks > 2)).nonzero()[0]
+    spare = [_spare(line[len(line.rstrip()) :]) for line in joined.slices(starts[at], ends[at])]
+    return np.bincount(joined.ends.searchsorted(starts[at]), spare, len(joined.ends))
 
 
-def _shorten(lines: list[str]) -> list[str]:
-    pieces = []
-    for line in lines:
-        if len(line) <= LONG_LINE:
-            pieces.append(line)
-            continue
-        content = line.partition("\n")[0]
-        pieces += sentences(content) if len(content) > LONG_LINE else [content]
-        pieces[-1] += line[len(content) :]
-    return pieces
-
-
-def sentences(line: str) -> Iterator[str]:
-    start = 0
-    for end in [*(found.end() for found in _SENTENCE_END.finditer(line)), len(line)]:
-        if end - start > LONG_LINE:
-            yield from _chunks(line[start:end])
-        elif end > start:
-            yield line[start:end]
-        start = end
-
-
-def _chunks(text: str) -> Iterator[str]:
-    """Cut after one separator in eight, chosen by the characters before it.
-
-    No cut is made next to a digit, so a clock stays whole and doesn't move the cuts as it ticks.
-    """
-    codes = np.frombuffer(text.encode("utf-32-le"), dtype="<u4")
-    ends = np.flatnonzero(_SEPARATES[np.minimum(codes, _FIRST_IDEOGRAPH)])
-    ends = ends[ends >= SHORTEST_CHUNK]
-    windows = codes[ends[:, None] - np.arange(len(_WINDOW))]
-    chosen = (windows @ _WINDOW < _CUT_BELOW) & (windows - ord("0") > 9).all(axis=1)
-    start = 0
-    for end in [*(ends[chosen] + 1).tolist(), len(text)]:
-        if SHORTEST_CHUNK <= end - start <= LONGEST_CHUNK:
-            yield text[start:end]
-            start = end
-        elif end - start > LONGEST_CHUNK or end == len(text):
-            for at in range(start, end, LONGEST_CHUNK):
-                yield text[at : min(at + LONGEST_CHUNK, end)]
-            start = end
-
-
-def _paddings(texts: Sequence[str], tails: list[str], ends: Ints) -> list[int]:
-    """White space that carries nothing: at line ends, past one blank line, and between words.
-
-    Indentation is not counted, because it can carry meaning.
-    """
-    at_line_ends = np.add.reduceat(_by_tail(_spare, tails), np.append(0, ends[:-1]))
-    inner = (len("".join(runs)) - len(runs) for runs in map(_INNER_SPACES.findall, texts))
-    return list(map(add, inner, at_line_ends.tolist(), strict=False))
-
-
+@lru_cache(maxsize=64)
 def _spare(tail: str) -> int:
     needed = min(tail.count("\n"), 2) or 1
     return max(len(tail.replace("\r\n", "\n")) - needed, 0)
+
+
+def _between_words(joined: JoinedText) -> Ints:
+    """Indentation is no padding, because it can carry meaning."""
+    starts, ends = joined.runs_of_spaces
+    is_inner = ~(IS_WHITE.take(joined.codes[starts - 1]) | IS_WHITE.take(joined.codes[ends]))
+    spare = (ends - starts - 1) * is_inner
+    return np.bincount(joined.ends.searchsorted(starts), spare, len(joined.ends))

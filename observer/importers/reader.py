@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +25,7 @@ from observer.importers.turns import Histories, Turns
 from observer.limits import MAX_BODY_BYTES
 from observer.model.observation import SECOND, Api, Observation
 from observer.model.values import Json, identifier
-from observer.wire.observe import observe
+from observer.wire.observe import observe, observe_all
 
 NAMED_KINDS = 500  # of records passed over; further kinds are counted together
 
@@ -122,8 +123,13 @@ class Reader:
         occurrence = self._occurrences[identity] = self._occurrences.get(identity, 0) + 1
         return identity if occurrence == 1 else self.identify(identity, occurrence)
 
-    def observe(self, exchange: Exchange, outline: Outline | None = None) -> Observation:
-        call = observe(exchange, self.fingerprinter, outline)
+    def observe(
+        self, exchanges: Sequence[Exchange], outlines: Sequence[Outline | None] = ()
+    ) -> list[Observation]:
+        calls = observe_all(exchanges, self.fingerprinter, outlines)
+        return list(map(self._identified, calls, exchanges, strict=True))
+
+    def _identified(self, call: Observation, exchange: Exchange) -> Observation:
         is_cut = call.api == Api.NOT_ANALYSED and bool(exchange.response_body)
         if is_cut:
             call = self._answer_alone(exchange) or call
@@ -148,13 +154,14 @@ class Reader:
 
     def keep_request(self, call: Observation, exchange: Exchange) -> None:
         if self.shared.requests is not None and call.body_hash:
-            self.shared.requests[call.id] = request_of(exchange)
+            with suppress(ValueError, RecursionError):  # in a field that no dialect reads
+                self.shared.requests[call.id] = request_of(exchange)
 
     def llm_calls(self, captured: Iterable[Exchange]) -> list[Observation]:
         """A capture holds all of a browser's traffic. Other sites' calls are not ours to keep."""
         calls = []
         for exchange in captured:
-            call = self.observe(exchange)
+            (call,) = self.observe([exchange])
             if call.api != Api.OTHER or _is_for_a_model(exchange):
                 calls.append(call)
             else:

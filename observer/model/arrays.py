@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from observer.model.numbering import factorize
 from observer.model.traffic import Blocks, Calls, Ints, Markers, Names, Traffic
 
 _NOT_ONE_A_BLOCK = ("pieces", "piece_starts", "text")
@@ -152,10 +153,10 @@ def concatenate_blocks(parts: Sequence[Blocks]) -> Blocks:
 
 def distinct_blocks(blocks: Blocks) -> tuple[Blocks, Ints]:
     """Each block once, in order of first appearance, and the new row of every old one."""
-    if np.diff(np.sort(blocks.hash)).all():
-        return blocks, np.arange(len(blocks.hash), dtype=np.int32)
-    _, first, inverse = np.unique(blocks.hash, return_index=True, return_inverse=True)
-    kept, rows = renumber(first[inverse].astype(np.int32))
+    numbers, kept = factorize(blocks.hash)
+    rows: Ints = numbers.astype(np.int32)
+    if len(kept) == len(rows):
+        return blocks, rows
     distinct = take_blocks(blocks, kept)
     np.bitwise_or.at(distinct.traits, rows, blocks.traits)
     distinct.text.update((int(rows[old]), text) for old, text in blocks.text.items())

@@ -1,10 +1,9 @@
 """Observations to columns. The fields of `Calls` are the one description of what a call has."""
 
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from itertools import batched, chain, count
+from itertools import batched, chain
 from operator import attrgetter
 from typing import Any
 
@@ -13,8 +12,9 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from observer.limits import MAX_NAME_CHARACTERS
-from observer.model.arrays import concatenate, in_order, names, starts_of
+from observer.model.arrays import concatenate, distinct_blocks, in_order, names, starts_of
 from observer.model.bounds import BOUNDED_NAMES, shortened, with_few_pieces
+from observer.model.numbering import factorize
 from observer.model.observation import PIECE, Block, Marker, Observation, Usage
 from observer.model.traffic import Blocks, Calls, Flags, Hashes, Ints, Markers, Names, Traffic
 
@@ -28,7 +28,6 @@ DTYPES: dict[Any, Any] = {Hashes: np.uint64, Ints: np.int64, Flags: np.bool_}
 
 _OWN_COLUMNS = [name for name in CALL_COLUMNS if name not in (*USAGE_COLUMNS, "measured")]
 _counts = attrgetter(*(name for name in _OWN_COLUMNS if CALL_COLUMNS[name] is Ints))
-_traits = attrgetter("traits")
 _HELD_AS_OBJECTS = 1024
 _NO_USAGE = Usage()
 
@@ -53,20 +52,12 @@ def make_storable(observation: Observation) -> None:
 def unordered_traffic(observations: Sequence[Observation]) -> Traffic:
     field = _by_field(observations, Observation)
     prompts: Sequence[list[Block]] = field["blocks"]
-    sent = list(chain.from_iterable(prompts))
-    row_of: defaultdict[int, int] = defaultdict(count().__next__)
-    rows = np.fromiter([row_of[block.hash] for block in sent], np.int32, len(sent))
-    latest = np.zeros(len(row_of), np.int64)
-    np.maximum.at(latest, rows, np.arange(len(rows)))
-    blocks = _blocks([sent[at] for at in latest.tolist()])
-    np.bitwise_or.at(blocks.traits, rows, np.fromiter(map(_traits, sent), np.int64, len(sent)))
-    return Traffic(
-        _calls(field),
-        blocks,
-        _markers(field["markers"]),
-        rows,
-        starts_of(list(map(len, prompts))),
-    )
+    starts = starts_of(list(map(len, prompts)))
+    sent = np.fromiter(chain.from_iterable(prompts), object, starts[-1])
+    # Equal blocks are nearly always one object, and its address is the quickest thing to read.
+    rows, firsts = factorize(np.frombuffer(sent.tobytes(), np.uint64))
+    blocks, merged = distinct_blocks(_blocks(sent[firsts].tolist()))
+    return Traffic(_calls(field), blocks, _markers(field["markers"]), merged[rows], starts)
 
 
 def _calls(field: dict[str, Sequence[Any]]) -> Calls:

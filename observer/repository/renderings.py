@@ -4,9 +4,10 @@ No language is parsed. A wrong guess costs nothing, since it matches no fingerpr
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 
-from observer.fingerprint.pieces import LONG_LINE, sentences
+from observer.fingerprint.sentences import LONG_LINE, sentences
 
 SHORTEST = 12  # characters; shorter lines recur by accident
 LONGEST_LINE = 100_000
@@ -41,10 +42,10 @@ type Rendering = tuple[int, str]  # a line of the file, and a piece of text that
 
 def renderings(text: str, suffix: str) -> set[Rendering]:
     is_code = suffix not in YAML and (suffix in HASH_COMMENTS or suffix in SLASH_COMMENTS)
-    lines, found = text.split("\n"), set[Rendering]()
+    lines, found, prose = text.split("\n"), set[Rendering](), list[Rendering]()
     for number, line in enumerate(lines, 1):
         if not is_code:
-            found.update(_pieces(number, _TEMPLATE_TAG.sub("", line) if "{" in line else line))
+            prose.append((number, _TEMPLATE_TAG.sub("", line) if "{" in line else line))
         elif (bare := line.strip()).count(" ") > 3:  # in a here-document, or in nested templates
             found.add((number, bare))
     passages = list(_scalars(lines)) if suffix in YAML else []
@@ -52,36 +53,32 @@ def renderings(text: str, suffix: str) -> set[Rendering]:
         passages += _strings(text, _HASH_TOKENS if suffix in HASH_COMMENTS else _SLASH_TOKENS)
     for number, passage in passages:
         for line in passage.split("\n"):
-            found.update(_pieces(number, line))
+            prose.append((number, line))
             number += line.count(NEXT_LINE)
-    return found
+    prose = [each for each in prose if SHORTEST <= len(each[1]) <= LONGEST_LINE]
+    prose += [(at, it.replace("{{", "{").replace("}}", "}")) for at, it in prose if "{{" in it]
+    return found.union(_pieces(prose))
 
 
-def _pieces(number: int, line: str) -> Iterator[Rendering]:
-    """A line as it stands and without its indent; and its sentences, in case it is a long one."""
-    if not SHORTEST <= len(line) <= LONGEST_LINE:
-        return
-    if "{{" in line:
-        yield from _cut(number, line.replace("{{", "{").replace("}}", "}"))
-    yield from _cut(number, line)
-
-
-def _cut(number: int, line: str) -> Iterator[Rendering]:
-    text = line.replace(NEXT_LINE, "").rstrip()
-    if len(bare := text.lstrip()) < SHORTEST:
-        return
-    first = number + line.count(NEXT_LINE, 0, line.find(bare[0]))
-    yield first, bare
-    if bare != text:
-        yield first, text
-        yield first, text[(len(text) - len(bare) + 1) // 2 :]  # nested one step, and dedented
-    if len(bare) > LONG_LINE or _SEVERAL_SENTENCES(bare):
+def _pieces(lines: list[Rendering]) -> Iterator[Rendering]:
+    """Each line as it stands and without its indent; and its sentences, in case it is long."""
+    several = []
+    for number, line in lines:
+        text = line.replace(NEXT_LINE, "").rstrip()
+        if len(bare := text.lstrip()) < SHORTEST:
+            continue
+        first, indent = number + line.count(NEXT_LINE, 0, line.find(bare[0])), len(text) - len(bare)
+        yield first, bare
+        if indent:
+            yield first, text
+            yield first, text[(indent + 1) // 2 :]  # nested one step, and dedented
+        if len(bare) > LONG_LINE or _SEVERAL_SENTENCES(bare):
+            several.append((number, line, indent, bare))
+    cut = sentences([bare for *_, bare in several])
+    for (number, line, at, _), pieces in zip(several, cut, strict=True):
         ends = [found.start() - n for n, found in enumerate(re.finditer(NEXT_LINE, line))]
-        at, passed = len(text) - len(bare), 0
-        for sentence in sentences(bare):
-            while passed < len(ends) and ends[passed] <= at:
-                passed += 1
-            yield number + passed, sentence.rstrip()
+        for sentence in pieces:
+            yield number + bisect_right(ends, at), sentence.rstrip()
             at += len(sentence)
 
 

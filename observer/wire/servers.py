@@ -14,6 +14,7 @@ _NAMES = {VLLM: "vllm", SGLANG: "sglang", LLAMA_CPP: r"llama[._-]?(?:cpp|server)
 # A route of any other provider's name leads to that provider, whatever software it runs.
 _COPIED_APIS = ("", "openai", "anthropic")
 _VLLM_FIELDS = ("prompt_logprobs", "prompt_token_ids", "kv_transfer_params")
+_TELLING_FIELDS = frozenset(("choices", "timings", "system_fingerprint", *_VLLM_FIELDS))
 
 
 def note_server(call: Call, url: str, upstream: str) -> None:
@@ -43,6 +44,8 @@ def _named(name: str) -> str:
 
 def _answering(event: Json) -> str:
     """By the fields that each adds to OpenAI's."""
+    if _TELLING_FIELDS.isdisjoint(event):
+        return ""
     choice = mapping(next(iter(listed(event.get("choices"))), None))
     if "cache_n" in mapping(event.get("timings")):
         return LLAMA_CPP

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from observer.fingerprint.pieces import LONG_LINE
+from observer.fingerprint.sentences import LONG_LINE
 from observer.model.observation import Kind, Role
 from observer.model.paths import places
 from observer.model.traffic import Flags, Floats, Ints, Traffic

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import cast
+from typing import Any, cast
 
 import msgspec
 
@@ -35,20 +35,23 @@ class Line(msgspec.Struct, gc=False):
 LINE = msgspec.json.Decoder(Line, strict=False)
 _encode_into = msgspec.json.Encoder().encode_into
 NULL = msgspec.Raw(b"null")
+TOGETHER_LINES, TOGETHER_BYTES = 64, 2 << 20
 OBJECT_START = re.compile(r"\s*+\{")
 
 
 class Reader(reader.Reader):
     def begin(self, preview: list[Bytes]) -> None:
-        self._request = bytearray()  # one buffer, since growing a new one costs more than the copy
+        self._lines: list[Line] = []
+        self._exchanges: list[Exchange] = []
+        self._bytes = 0
 
     def read(self, record: Bytes) -> Iterable[Observation]:
         line = decode(LINE, record)
         if isinstance(line.request, dict):
-            _encode_into(line.request, self._request)
-            request, outline = cast(bytes, self._request), line.request
+            request: Any = bytearray(len(record))  # letting it grow would cost more than the copy
+            _encode_into(line.request, request)
         elif isinstance(line.request, str) and OBJECT_START.match(line.request):
-            request, outline = line.request.encode(), None
+            request = line.request.encode()
         else:
             raise ValueError("request is not a JSON object")
         exchange = Exchange(
@@ -63,12 +66,23 @@ class Reader(reader.Reader):
             tenant=_text(line.tenant),
             label=_text(line.label),
         )
-        call = self.observe(exchange, outline)
-        call.request_id = _text(line.request_id)
-        call.team, call.project = _text(line.team), _text(line.project)
-        if call.request_id or call.team or call.project:
-            hide_credentials(call, exchange, self.fingerprinter)
-        return [call]
+        self._lines.append(line)
+        self._exchanges.append(exchange)
+        self._bytes += len(record)
+        is_full = len(self._lines) == TOGETHER_LINES or self._bytes > TOGETHER_BYTES
+        return self.finish() if is_full else ()
+
+    def finish(self) -> Iterable[Observation]:
+        lines, exchanges = self._lines, self._exchanges
+        self.begin([])
+        outlines = [line.request if isinstance(line.request, dict) else None for line in lines]
+        calls = self.observe(exchanges, outlines)
+        for call, line, exchange in zip(calls, lines, exchanges, strict=True):
+            if (line.request_id, line.team, line.project) != (None, None, None):
+                call.request_id = _text(line.request_id)
+                call.team, call.project = _text(line.team), _text(line.project)
+                hide_credentials(call, exchange, self.fingerprinter)
+        return calls
 
 
 def _body(value: msgspec.Raw) -> bytes:

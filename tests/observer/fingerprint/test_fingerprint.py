@@ -160,13 +160,17 @@ def test_padding_does_not_depend_on_where_a_long_line_is_cut(content, padding):
     assert block_of(content).padding == padding
 
 
+def sketch_of(content, key=KEY):
+    return see(ANTHROPIC, ask(user(content)), fingerprinter=Fingerprinter(key)).sketch
+
+
 def test_every_hash_depends_on_the_key_and_no_boundary_does():
     content = words(400)
     one, other = block_of(content), block_of(content, b"another key")
     assert one.hash != other.hash
     assert not set(pieces(one)["hash"]) & set(pieces(other)["hash"])
     assert list(pieces(one)["size"]) == list(pieces(other)["size"])
-    assert Fingerprinter(KEY).sketch(content) != Fingerprinter(b"another key").sketch(content)
+    assert sketch_of(content) != sketch_of(content, b"another key")
 
 
 def test_fingerprints_never_change_between_releases():
@@ -194,7 +198,7 @@ def test_an_opaque_block_is_known_by_its_identity():
 
 def test_sketches_measure_shared_wording():
     def similarity(*texts):
-        one, other = (np.frombuffer(Fingerprinter(KEY).sketch(it), "<u2") for it in texts)
+        one, other = (np.frombuffer(sketch_of(it), "<u2") for it in texts)
         return (one == other).mean()
 
     assert similarity("Where is my order?", "where is  my order") == 1
