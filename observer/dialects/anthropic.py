@@ -154,13 +154,13 @@ def _read_message(element: Element, message: Any) -> None:
 def _leaves_a_server_waiting(content: list[Json]) -> bool:
     """Whether one of Anthropic's own tools resumes when the next message brings the results."""
     answered = [part.get("tool_use_id") for part in content]
-    return any(
-        dig(part, "caller", "type") not in (None, "direct")
-        if part.get("type") == "tool_use"
-        else part.get("type") in ("server_tool_use", "mcp_tool_use")
-        and part.get("id") not in answered
-        for part in content
-    )
+    for part in content:
+        if (kind := part.get("type")) == "tool_use":
+            if dig(part, "caller", "type") not in (None, "direct"):
+                return True
+        elif kind in ("server_tool_use", "mcp_tool_use") and part.get("id") not in answered:
+            return True
+    return False
 
 
 def read_response(call: Call) -> None:

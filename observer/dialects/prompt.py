@@ -1,7 +1,7 @@
 """Gather a request's blocks and markers in the provider's order."""
 
-import gc
 from collections.abc import Callable
+from gc import get_referents
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ IMAGE, LOADS_A_TOOL = Trait.IMAGE.value, Trait.LOADS_A_TOOL.value
 
 _MOST_NEW = 8  # elements that a turn adds; a list with more is looked up one by one
 _BYTES_A_BLOCK = 40  # in a run
+_has_no_marker = frozenset(MARKER_STYLES).isdisjoint
 _decode = msgspec.json.Decoder().decode
 
 type Mark = tuple[int, str, str]  # position, TTL and style
@@ -98,6 +99,8 @@ class Element:
 
     def take_markers(self, holder: dict[str, Any], ahead: int = 0) -> None:
         """Move an object's markers to the latest block, or to the one that is `ahead` of it."""
+        if _has_no_marker(holder):
+            return
         for style in MARKER_STYLES:
             if style in holder and (marker := holder.pop(style)) is not None:
                 position = len(self.blocks) - 1 + ahead
@@ -285,8 +288,9 @@ def _join(whole: Prompt | Run, part: Span | Run) -> None:
 
 
 def _check_nesting(value: Any) -> None:
-    level = [value]
-    for _ in range(limits.MAX_NESTING + 1):
-        if not (level := gc.get_referents(*level)):  # what lists and objects hold, at C's speed
-            return
-    raise PastLimit("nesting")
+    """`get_referents` gives what lists and objects hold, at C's speed."""
+    level, depth = get_referents(*get_referents(*get_referents(value))), 3
+    while level:
+        if depth > limits.MAX_NESTING:
+            raise PastLimit("nesting")
+        level, depth = get_referents(*level), depth + 1

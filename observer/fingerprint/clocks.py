@@ -5,7 +5,9 @@ A fingerprint shows a clock only once it has ticked. The times read here stay in
 
 import re
 import time
-from itertools import islice
+from functools import lru_cache
+from itertools import islice, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from observer.fingerprint.memo import Memo
@@ -42,6 +44,7 @@ _MEANS_NOW = re.compile(
     r"|^\W*time)\W*(?:is\W*)?(?:\w+day\W*)?$",
     re.IGNORECASE,
 )
+_role = attrgetter("role")
 
 
 class Stated(NamedTuple):
@@ -54,6 +57,8 @@ class Stated(NamedTuple):
 
 def times_in(text: str) -> tuple[Stated, ...]:
     """The times that could be the present one. An opening hour has no date or "now" beside it."""
+    if ":" not in text and not _UNIX.search(text):
+        return ()
     found = []
     for minutes in islice(_MINUTES.finditer(text), MOST_TIMES):
         at = minutes.start()
@@ -74,7 +79,7 @@ def times_in(text: str) -> tuple[Stated, ...]:
 
 
 def note_times(memo: Memo, block: Block, text: str) -> None:
-    if block.role != Role.ASSISTANT and block.kind <= Kind.TOOL and (times := times_in(text)):
+    if block.kind <= Kind.TOOL and block.role != Role.ASSISTANT and (times := times_in(text)):
         memo.keep(memo.tables[Stated], block.hash, times)
 
 
@@ -83,20 +88,20 @@ def own_clock(seen: Observation, memo: Memo) -> int:
     times: dict[int, tuple[Stated, ...]] = memo.tables[Stated]
     if not times:
         return 0
-    blocks = seen.blocks
-    marked = max((marker.position for marker in seen.markers), default=-1)
-    for position, block in enumerate(blocks):
-        if block.role == Role.ASSISTANT or 0 <= marked < position:
+    blocks, assistant = seen.blocks, Role.ASSISTANT
+    marked = seen.markers[-1].position if seen.markers else -1
+    for position, block in enumerate(blocks[: marked + 1] if seen.markers else blocks):
+        if block.role is assistant:
             break
         if block.hash not in times:
             continue
         rest = blocks[position + 1 :]
         # A time in a message stays true in the history. One in a block for all to share doesn't.
         if block.role == Role.USER and (
-            not 0 <= marked < len(blocks) - 1 or any(it.role == Role.ASSISTANT for it in rest)
+            not 0 <= marked < len(blocks) - 1 or assistant in map(_role, rest)
         ):
             break
-        head = sum(it.size for it in rest if it.role <= Role.SYSTEM)
+        head = sum(it.size for it in takewhile(lambda it: it.role <= Role.SYSTEM, rest))
         for stated in times[block.hash]:
             matters = marked >= 0 or stated.behind + head >= WORTH_CACHING
             if matters and _is_now(stated, seen.started_at // SECOND):
@@ -113,13 +118,15 @@ def _is_now(stated: Stated, now: int) -> bool:
     midnight = now // DAY_S * DAY_S
     for day in (midnight - DAY_S, midnight, midnight + DAY_S):
         zone = (day + stated.second - now + LATE_S) // ZONE_STEP_S * ZONE_STEP_S
-        if zone in _ZONES and _is_day(stated.date, time.gmtime(day)):
+        if zone in _ZONES and _is_day(stated.date, day):
             return True
     return False
 
 
-def _is_day(written: str, day: time.struct_time) -> bool:
+@lru_cache(maxsize=64)
+def _is_day(written: str, midnight: int) -> bool:
     """Whichever way round its day and month are."""
+    day = time.gmtime(midnight)
     numbers = [int(it) for it in re.findall(r"\d+", written)]
     numbers += [n for n, name in enumerate(_MONTHS, 1) if name in written.lower()]
     return not written or sorted(numbers) in (sorted(day[:3]), sorted(day[1:3]))

@@ -18,7 +18,9 @@ class Memo:
         self._spent = 0
 
     def keep(self, table: dict[Any, Any], key: Hashable, value: object, size: int = 0) -> None:
-        self.spend(ENTRY_BYTES + size)
+        self._spent += ENTRY_BYTES + size
+        if self._spent > BUDGET_BYTES:
+            self.spend(0)
         table[key] = value
 
     def spend(self, size: int) -> None:

@@ -13,6 +13,7 @@ from observer.model.traffic import Flags, Ints
 # These bound a piece's size and line count, so that they fit their fields.
 _LONGEST_BLANK_LINE = 200
 _MOST_LINES = 255
+_PASSAGE = 1024  # characters
 
 
 class Cut(msgspec.Struct, gc=False):
@@ -23,6 +24,20 @@ class Cut(msgspec.Struct, gc=False):
     line_breaks: Ints
     ends: Ints  # by text, as is the next; the piece after its last
     paddings: Ints
+
+
+def passages(text: str) -> list[str]:
+    """Runs of lines. Cutting each of them gives the same as cutting the whole.
+
+    They are measured from the end, so that a change near the top leaves the others as they were.
+    """
+    found, at = list[str](), len(text)
+    end = at
+    while (at := text.rfind("\n", 0, max(at - _PASSAGE, 0)) + 1) > 0:
+        if not text[at].isspace():
+            found.append(text[at:end])
+            end = at
+    return [text[:end], *reversed(found)]
 
 
 def cut(texts: Sequence[str]) -> Cut:

@@ -54,9 +54,8 @@ def _chosen(wordings: list[bytes]) -> np.ndarray:
     sizes = np.fromiter(map(len, wordings), np.int64, len(wordings))
     joined = b"".join([*wordings, bytes(SHINGLE_BYTES)])
     shingles = np.ndarray(len(joined) - SHINGLE_BYTES, "<u8", joined, strides=(1,)) * _MIX
-    shingles[sizes.cumsum()[:, None] - np.arange(1, SHINGLE_BYTES)] = (
-        _NO_SHINGLE  # across two texts
-    )
+    across_two = sizes.cumsum()[:, None] - np.arange(1, SHINGLE_BYTES)
+    shingles[across_two] = _NO_SHINGLE
     cells = (shingles >> _POINT_SHIFT).view(np.int64)
     if len(wordings) > 1:
         cells += (np.arange(len(wordings)) * SKETCH_VALUES).repeat(sizes)

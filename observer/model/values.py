@@ -51,7 +51,9 @@ def string(value: object) -> str:
 
 def dig(value: object, *keys: str) -> Any:
     for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
