@@ -1,4 +1,4 @@
-"""What a trial found. docs/trial.md explains each field."""
+"""What a trial found. docs/trial.md explains the method."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""The input bill by what the prompts held. docs/context.md defines the names."""
+"""The input bill by what the prompts held. docs/levers.md explains the method."""
 
 from typing import Literal
 

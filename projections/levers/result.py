@@ -1,4 +1,4 @@
-"""The levers' result. Money is US dollars, unknown is None; docs/levers.md defines the names."""
+"""The levers' result. Money is US dollars, unknown is None; docs/levers.md has the method."""
 
 from typing import Literal
 

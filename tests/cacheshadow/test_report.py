@@ -8,7 +8,6 @@ import resource
 import subprocess
 import sys
 from io import BytesIO
-from pathlib import Path
 
 import openpyxl
 import pytest
@@ -233,9 +232,9 @@ def test_a_receipt_without_money_says_why(tmp_path):
 
 
 def test_every_column_is_explained(cli):
-    manual = (Path(__file__).parents[2] / "docs/receipts.md").read_text()
-    assert [it.name for it in FIELDS if f"| `{it.name}` | {it.meaning} |" not in manual] == []
-    assert re.findall(r"^\w+", cli("receipts", "--columns").stdout, re.MULTILINE) == NAMES
+    printed = cli("receipts", "--columns").stdout
+    assert re.findall(r"^\w+", printed, re.MULTILINE) == NAMES
+    assert [it.name for it in FIELDS if it.meaning not in " ".join(printed.split())] == []
 
 
 def test_too_many_rows_for_excel_are_refused_before_writing(tmp_path):

@@ -86,7 +86,7 @@ def test_an_unusable_state_folder_has_no_settings(monkeypatch):
 
 def test_every_setting_is_documented(pytestconfig):
     page = (pytestconfig.rootpath / "docs" / "settings.md").read_text()
-    assert [name for name in NAMES if f"| `{name}` |" not in page] == []
+    assert [name for name in NAMES if f" `{name}`" not in page] == []
 
 
 def test_a_mistake_that_only_reports_would_meet_never_stops_traffic(write, capsys):

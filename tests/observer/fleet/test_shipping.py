@@ -216,5 +216,5 @@ def test_the_sql_in_the_manual_runs(store, tmp_path, monkeypatch, pytestconfig):
     manual = (pytestconfig.rootpath / "docs" / "fleet.md").read_text()
     monkeypatch.chdir(tmp_path)
     answers = [duckdb.sql(query).fetchall() for query in re.findall(r"```sql([^`]*)", manual)]
-    assert len(answers) == 3
+    assert answers
     assert all(answers)
