@@ -26,6 +26,7 @@ API = Api.ANTHROPIC_MESSAGES
 
 BILLING_BLOCK = "x-anthropic-billing-header:"
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
+_ABOUT_BREAKS = frozenset(("context_management", "diagnostics", "delta"))
 _CITATIONS = 2  # stored settings were hashed with this value
 _UNPRICED_GEOGRAPHIES = ("global", "not_available")
 _OWN_PARTS = ("tool_use", "tool_result", "thinking", "image", "document")
@@ -174,11 +175,13 @@ def read_response(call: Call) -> None:
             usage |= present(mapping(message.get("usage")))  # later counts are running totals
             if is_open := event.get("type") == "message_start":
                 at_start = _usage(usage).input
-            _note_cache_breaks(call, message)
+            if not _ABOUT_BREAKS.isdisjoint(message):
+                _note_cache_breaks(call, message)
     seen.aborted |= is_open
     if "input_tokens" not in usage:
         return
-    call.note_answer(None, None, tier_of(usage))
+    if tier := tier_of(usage):
+        call.note_answer(None, None, tier)
     note_geography(call, usage)
     seen.usage = _usage(usage)
     seen.output_reported = "output_tokens" in usage and not is_open  # it starts as a placeholder

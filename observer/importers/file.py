@@ -15,7 +15,7 @@ from observer.model.observation import Observation
 from observer.model.traffic import Loss
 
 LOCATED_LOSSES = 100  # in one file; further ones are only counted
-BATCH_CALLS = 128
+BATCH_CALLS = 512
 LIVE = "live"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from observer.model.numbering import factorize
+from observer.model.numbering import Array, factorize
 from observer.model.traffic import Blocks, Calls, Ints, Markers, Names, Traffic
 
 _NOT_ONE_A_BLOCK = ("pieces", "piece_starts", "text")
@@ -15,12 +15,25 @@ _ONE_A_BLOCK = tuple(each.name for each in fields(Blocks) if each.name not in _N
 _ONE_A_CALL = tuple(field.name for field in fields(Calls))
 
 
+def are_equal(values: Sequence[Any]) -> bool:
+    return len(values) > 1 and values[0] == values[-1] and values.count(values[0]) == len(values)
+
+
 def names(texts: Sequence[str]) -> Names:
-    values = sorted(set(texts))
+    values = [texts[0]] if are_equal(texts) else sorted(set(texts))
     if len(values) == 1:
-        return Names(np.zeros(len(texts), np.int32), values)
+        return Names(constant(np.zeros(1, np.int32), len(texts)), values)
     codes = {value: code for code, value in enumerate(values)}
     return Names(np.fromiter(map(codes.__getitem__, texts), np.int32, len(texts)), values)
+
+
+def constant(column: Array, count: int) -> Array:
+    """A read-only column of its first value, which takes no memory. Most columns never vary."""
+    return np.broadcast_to(column[:1].copy(), count)
+
+
+def _is_constant(column: Array) -> bool:
+    return column.strides == (0,) and len(column) > 0
 
 
 def starts_of(lengths: NDArray[Any] | Sequence[int]) -> Ints:
@@ -165,7 +178,9 @@ def distinct_blocks(blocks: Blocks) -> tuple[Blocks, Ints]:
 
 def _take(column: Any, rows: Ints) -> Any:
     if not isinstance(column, Names):
-        return column[rows]
+        return constant(column, len(rows)) if _is_constant(column) else column[rows]
+    if len(column.values) == 1 and len(rows):
+        return Names(constant(column.codes, len(rows)), column.values)
     used, codes = renumber(column.codes[rows])
     return Names(codes, [column.values[code] for code in used.tolist()])
 
@@ -176,8 +191,12 @@ def _join_columns(tables: Sequence[object], columns: Sequence[str]) -> dict[str,
 
 def _join(parts: Sequence[Any]) -> Any:
     if not isinstance(parts[0], Names):
+        if all(_is_constant(part) and part[0] == parts[0][0] for part in parts):
+            return constant(parts[0], sum(map(len, parts)))
         return np.concatenate(parts)
     joined = names([value for part in parts for value in part.values])
+    if len(joined.values) == 1:
+        return Names(constant(joined.codes, sum(len(part.codes) for part in parts)), joined.values)
     offsets = starts_of([len(part.values) for part in parts])
     codes = [joined.codes[offsets[at] + part.codes] for at, part in enumerate(parts)]
     return Names(np.concatenate(codes), joined.values)

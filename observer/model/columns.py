@@ -12,7 +12,15 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from observer.limits import MAX_NAME_CHARACTERS
-from observer.model.arrays import concatenate, distinct_blocks, in_order, names, starts_of
+from observer.model.arrays import (
+    are_equal,
+    concatenate,
+    constant,
+    distinct_blocks,
+    in_order,
+    names,
+    starts_of,
+)
 from observer.model.bounds import BOUNDED_NAMES, shortened, with_few_pieces
 from observer.model.numbering import factorize
 from observer.model.observation import PIECE, Block, Marker, Observation, Usage
@@ -26,7 +34,7 @@ del BLOCK_COLUMNS["pieces"], BLOCK_COLUMNS["text"]
 USAGE_COLUMNS = Usage.__struct_fields__
 DTYPES: dict[Any, Any] = {Hashes: np.uint64, Ints: np.int64, Flags: np.bool_}
 
-_OWN_COLUMNS = [name for name in CALL_COLUMNS if name not in (*USAGE_COLUMNS, "measured")]
+_OWN_COLUMNS = [name for name in CALL_COLUMNS if name not in (*USAGE_COLUMNS, "measured", "id")]
 _counts = attrgetter(*(name for name in _OWN_COLUMNS if CALL_COLUMNS[name] is Ints))
 _HELD_AS_OBJECTS = 1024
 _NO_USAGE = Usage()
@@ -66,8 +74,9 @@ def _calls(field: dict[str, Sequence[Any]]) -> Calls:
             field[name] = list(map(shortened, field[name]))
     usage = _by_field([each or _NO_USAGE for each in field["usage"]], Usage)
     return Calls(
-        **{name: _column(field[name], CALL_COLUMNS[name]) for name in _OWN_COLUMNS},
-        **{name: _column(usage[name], Ints) for name in USAGE_COLUMNS},
+        id=_column(field["id"], Hashes),  # a missing one is filled in later
+        **{name: _call_column(field[name], CALL_COLUMNS[name]) for name in _OWN_COLUMNS},
+        **{name: _call_column(usage[name], Ints) for name in USAGE_COLUMNS},
         measured=_column([each is not None for each in field["usage"]], Flags),
     )
 
@@ -101,3 +110,9 @@ def _column(values: Sequence[Any], kind: Any) -> Any:
         column = names(values)
         return Names(column.codes, [str(value) for value in column.values])  # enums become text
     return np.fromiter(values, DTYPES.get(kind, object), len(values))
+
+
+def _call_column(values: Sequence[Any], kind: Any) -> Any:
+    if kind is not Names and are_equal(values):
+        return constant(_column(values[:1], kind), len(values))
+    return _column(values, kind)

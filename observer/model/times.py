@@ -13,7 +13,9 @@ YEAR_FIRST = re.compile(r"\d{4}\D")
 
 def to_seconds(written: str | float, name: str) -> float:
     """Unix seconds. The ValueError for a bad time calls it `name` and never quotes it."""
-    if isinstance(written, str) and not EPOCH_NUMBER.fullmatch(written := written.strip()):
+    if isinstance(written, str) and (
+        ":" in (written := written.strip()) or not EPOCH_NUMBER.fullmatch(written)
+    ):
         moment = _parse(written, name)
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     else:

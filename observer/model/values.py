@@ -7,16 +7,18 @@ type Json = dict[str, Any]
 
 MAX_TOKENS = 1 << 31
 
-_IDENTIFIER = re.compile(r"[\w.:/@+=~|\[\]()-]{1,200}(?: [\w.()-]{1,20}){0,3}")
+_is_identifier = re.compile(r"[\w.:/@+=~|\[\]()-]{1,200}(?: [\w.()-]{1,20}){0,3}").fullmatch
 
 
 def identifier(value: object) -> str:
     """A name or an id. Anything that could be free text is dropped, so that it is never stored."""
-    return value if isinstance(value, str) and _IDENTIFIER.fullmatch(value) else ""
+    return value if isinstance(value, str) and _is_identifier(value) else ""
 
 
 def count(value: object) -> int:
     """A number of tokens; 0 if it is missing or makes no sense."""
+    if type(value) is int:
+        return value if 0 < value < MAX_TOKENS else 0
     if not value:
         return 0
     if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 12:

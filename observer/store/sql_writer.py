@@ -59,7 +59,7 @@ def _array(column: Any) -> Any:
         return _objects(map(sql.valid, column.values))[column.codes]
     if len(column) and isinstance(column[0], str):
         return _objects(map(sql.valid, column))
-    return column
+    return np.ascontiguousarray(column)
 
 
 def _json(value: object) -> str:

@@ -80,6 +80,8 @@ def note_caller(call: Call, request: Request, tenant: str) -> None:
     if call.response_headers:
         account = first_of(call.response_headers, _ACCOUNT_RESPONSE_HEADERS) or account
 
+    if not (credential or tenant or account or login or user or session):
+        return
     seen.key = call.fingerprint(credential)
     # A subscription's token is renewed through the day, while its login stays the same.
     seen.account = call.fingerprint(tenant or account or (seen.subscription and login)) or seen.key

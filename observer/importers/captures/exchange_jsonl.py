@@ -35,7 +35,7 @@ class Line(msgspec.Struct, gc=False):
 LINE = msgspec.json.Decoder(Line, strict=False)
 _encode_into = msgspec.json.Encoder().encode_into
 NULL = msgspec.Raw(b"null")
-TOGETHER_LINES, TOGETHER_BYTES = 64, 2 << 20
+TOGETHER_LINES, TOGETHER_BYTES = 128, 2 << 20
 OBJECT_START = re.compile(r"\s*+\{")
 
 
