@@ -14,7 +14,7 @@ from cacheshadow.trial.sending import BUSY, NotDelivered, Sender, complaint
 from observer.fingerprint.fingerprinter import Fingerprinter
 from observer.model.observation import Observation, Usage
 from observer.wire.observe import observe
-from projections.planning.past import TRIAL_CLIENT
+from projections.planning.generation import TRIAL_CLIENT
 from projections.pricing import PriceBook
 from projections.words import counted, usd
 

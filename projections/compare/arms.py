@@ -16,7 +16,7 @@ from projections.accounting.totals import GroupTotals
 from projections.arrays import factorize
 from projections.compare.result import Arm, Latency
 from projections.compare.two_sources import TwoSources
-from projections.planning.past import TRIAL_CLIENT
+from projections.planning.generation import TRIAL_CLIENT
 from projections.pricing.repricing import everywhere
 from projections.result import Period
 

@@ -14,6 +14,7 @@ from projections.pricing.rule_columns import cache_scope
 from projections.pricing.unknown_cache import without_cache_prices
 
 NOT_GENERATION = (Api.OTHER, Api.NOT_ANALYSED, Api.GEMINI_CACHE)
+TRIAL_CLIENT = "cacheshadow-trial"
 
 
 def generation_calls(traffic: Traffic, book: PriceBook, since: int) -> tuple[Traffic, Rates]:

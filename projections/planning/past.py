@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from projections.planning.generation import TRIAL_CLIENT
 from projections.planning.plan_sums import PlanSums, Sum, sum_plans
 from projections.planning.replayed import Replayed
 from projections.planning.variants import Member
@@ -11,7 +12,6 @@ from projections.replay.billing import Cost
 
 type Mended = dict[int, int]  # by a workload's key: the start of its first call since
 
-TRIAL_CLIENT = "cacheshadow-trial"
 OF_DELIVERY = [Sum.PREDICTED, Sum.REPORTED, Sum.DELIVERED, Sum.PREDICTED_HITS]
 
 

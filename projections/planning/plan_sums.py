@@ -11,6 +11,7 @@ from observer.model.observation import HOUR
 from observer.model.traffic import Floats, Hashes, Ints
 from projections.arrays import Array, factorize, reduced, sums
 from projections.diagnosis.misses import SLACK_TOKENS
+from projections.planning.generation import TRIAL_CLIENT
 from projections.planning.profiles import Profile
 from projections.planning.replayed import Replayed
 from projections.planning.variants import Variant
@@ -117,6 +118,7 @@ def sum_plans(replayed: Replayed, midpoint: int) -> PlanSums:
 
     comparable = calls.served & calls.measured & calls.cache_reported & replayed.rules.known
     comparable &= calls.cache_resource == 0
+    comparable &= ~calls.client.among(TRIAL_CLIENT)  # stored with no prompt to predict from
     predicted, reported = billing.predicted * comparable, calls.cache_read * comparable
     columns: list[Array] = [
         replayed.own,

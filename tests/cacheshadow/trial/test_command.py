@@ -82,6 +82,13 @@ def test_the_clock_in_its_own_calls_is_no_finding(trial, tmp_path, cli, env):
     assert json.loads(cli("summary", "--json", env=env).stdout)["findings"] == []
 
 
+def test_its_own_reads_are_no_test_of_the_replay(trial, log, cli, env):
+    trial(log)
+    summary = json.loads(cli("summary", "--json", env=env).stdout)
+    assert summary["tokens"]["cache_read"] > 0
+    assert summary["fidelity"]["reported_cache_read"] == 0
+
+
 def test_each_trial_starts_cold_and_reports_what_it_spent(trial, log, upstream, cli, env):
     first, second = trial(log), trial(log)
     assert first["edited"] == pytest.approx(second["edited"])
