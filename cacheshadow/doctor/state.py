@@ -119,8 +119,9 @@ def prices(settings: Settings, store: Store, status: Status | None) -> Iterator[
         }
     ):
         advice = (
-            "Their calls are left out of the money. Run `cacheshadow prices --refresh`, or write a "
-            "price file as `cacheshadow prices --help` shows."
+            "Their calls are left out of the money, as is usual on your own server. Otherwise run "
+            "`cacheshadow prices --refresh`, or write a price file as `cacheshadow prices --help` "
+            "shows."
         )
         yield Check("prices", "warn", f"No price for {listed(unpriced)}.", advice)
 
