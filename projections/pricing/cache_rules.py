@@ -30,13 +30,14 @@ class CacheRules(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     key_routes: bool = False  # a cache key picks the machine, so a new key misses
 
     # Self-hosted servers only.
+    # The chat template's order; "learnt" takes it from the reported reads.
     template: Literal["tools_first", "system_first", "learnt"] = "tools_first"
     readable_after_s: float | None = None  # from a call's start, if sooner than its answer begins
     reports_with: str = ""  # the flag that makes the server report cached tokens
 
     # Breakpoints only.
     marker: Literal["", "cache_control", "cachePoint", "prompt_cache_breakpoint"] = ""
-    max_markers: int = 4
+    max_markers: int = 4  # in one request
     look_back: int = 20  # positions that a marker checks, itself included
     joins_tool_runs: bool = False  # a run of tool calls, or of results, is one position
     marks_tools: bool = True  # a tool definition can carry a marker
