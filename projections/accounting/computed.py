@@ -32,6 +32,7 @@ def computed_tables(receipts: Receipts) -> dict[str, GroupTotals]:
 
     is_local = ~calls.server.among("")
     is_known = calls.served & calls.measured & (calls.cache_reported | is_replayed & is_local)
+    is_known &= is_local | calls.estimated | ~calls.model.among("")  # else a price is only unknown
     total = billing.total[own]
     now = total - read
     counts = (1, total, now, now - gained, now - with_room, is_replayed)
