@@ -16,6 +16,7 @@ _PATHS = "getvariable('paths')"
 _READ_EVERYTHING = f"""SELECT bit_xor(hash(COLUMNS(*))), max(started_at), max(len(new_blocks))
                        FROM read_parquet(
                            {_PATHS}, hive_partitioning = false, union_by_name = true)"""
+FOREIGN = "a file wasn't written by `cacheshadow ship`"
 _BROKEN = "a shipment is damaged or can't be read"
 
 
@@ -67,7 +68,7 @@ def _judged(calls: int, written: bytes) -> Inspected:
     try:
         manifest = msgspec.json.decode(written, type=Manifest)
     except msgspec.DecodeError, UnicodeDecodeError:
-        return Inspected(fault="a file wasn't written by `cacheshadow ship`")
+        return Inspected(fault=FOREIGN)
     if manifest.schema_version > VERSION:
         return Inspected(calls, fault="a shipment was written by a newer cacheshadow; upgrade")
     return Inspected(calls, manifest)

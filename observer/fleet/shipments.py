@@ -49,9 +49,12 @@ _REPEATS = f"""
 
 def is_shipment(dest: str) -> bool:
     """Whether to give it to `open_source` rather than to an importer."""
-    if is_url(dest) or dest.endswith(SUFFIX):
+    if is_url(dest):
         return True
     root = Path(dest).expanduser()
+    if dest.endswith(SUFFIX) and not root.is_dir():
+        (found,) = inspection.inspect([dest], [str(root)])
+        return found.fault != inspection.FOREIGN
     return root.is_dir() and any(map(ShipmentName.parse, Folder(root).names()))
 
 

@@ -28,6 +28,7 @@ class Format:
     # key, or `~text` anywhere.
     signs: tuple[str, ...] = ()
     is_sent: bool = False  # to a receiver, as well as saved to files
+    headers: tuple[str, ...] = ()  # a CSV file is of this format if it has the columns in one
 
     @property
     def name(self) -> str:
@@ -45,16 +46,17 @@ class Format:
 
 HAR = Format("captures.har", "HAR", ("startedDateTime request",))
 FLOWS = Format("captures.mitmproxy_flows", "mitmproxy flows")
-LITELLM = Format(
-    "services.litellm",
-    "LiteLLM logs",
-    ("startTime call_type", "startTime prompt_tokens"),
-    is_sent=True,
-)
+_SPEND_LOG = ("startTime call_type", "startTime prompt_tokens")
+LITELLM = Format("services.litellm", "LiteLLM logs", _SPEND_LOG, is_sent=True, headers=_SPEND_LOG)
 OPENCODE = Format(
     "agents.opencode",
     "OpenCode sessions",
-    ("info.time messages", "info.sessionID parts", "sessionID role time"),
+    (
+        "info.time messages",
+        "info.sessionID parts",
+        "sessionID role time",
+        "sessionID timestamp part",
+    ),
 )
 # The first that fits is taken.
 FORMATS = (
@@ -101,8 +103,10 @@ FORMATS = (
             *("trace.resourceSpans", "result.resourceSpans", "spans processes", "data ~processID"),
             *("resource span", "resource record", "resource attributes ~span_id"),
             *("resourceMetrics", "resource_metrics", "span_kind start_time"),
+            "span_id start_time_unix_nano",
         ),
         is_sent=True,
+        headers=("span_kind start_time",),
     ),
     Format(
         "telemetry.langfuse",
@@ -111,6 +115,7 @@ FORMATS = (
             *("observations", "trace.observations", "data ~GENERATION"),
             *("traceId type startTime", "trace_id type start_time"),
         ),
+        headers=("trace_id type start_time",),
     ),
     Format(
         "telemetry.langsmith",
@@ -125,6 +130,15 @@ FORMATS = (
         is_sent=True,
     ),
 )
+
+# Of two that fit a header, the first is taken. Other services' tables have LiteLLM's columns too.
+TABLES = [each for each in reversed(FORMATS) if each.headers]
+# What these print lacks each call's counts.
+OUTPUT_ALONE = {
+    "type thread_id ~thread.started": "codex exec",
+    "type session_id qwen_code_version": "Qwen Code",
+    'type session_id timestamp model ~"type":.?"init"': "Gemini CLI",
+}
 
 FLOW_START = re.compile(rb"\d{2,12}:\d{1,2}:\w+[;,]")
 JSON_START = re.compile(rb"^[ \t]*+(\{|\[\s*+[{\]])", re.MULTILINE)
@@ -180,6 +194,12 @@ class Opened:
                 return inner in KEYS.decode(keys[outer])
             return False
 
+        for sign, agent in OUTPUT_ALONE.items():
+            if all(map(has, sign.split())):
+                self.first_fault = (
+                    f" (the output of {agent} lacks its calls' counts; --agents finds its own log)"
+                )
+                raise StopIteration  # later lines may pass for Claude Code's
         signed = (each for each in FORMATS for sign in each.signs if all(map(has, sign.split())))
         return next(signed, None)
 
@@ -198,9 +218,14 @@ def open_records(content: Content, path: Path | None) -> Opened:
         opened = Opened("message", rows.sqlite_rows(path, OPENCODE.code.QUERY))
         opened.format = opened.format if opened.damage else OPENCODE  # it may have no rows yet
         return opened
+    if path and content.head.startswith(rows.PARQUET_MAGIC):
+        return Opened("row", rows.parquet_rows(path))
     content.as_utf8()
-    if header := rows.find_header(content.head, LITELLM.signs):
-        return Opened("line", rows.csv_rows(content, header, LITELLM.code.COLUMNS), LITELLM)
+    for table in TABLES:
+        if header := rows.find_header(content.head, table.headers):
+            spelt = (cell.strip().lower().replace(" ", "_") for cell in header.cells)
+            columns = rows.columns_named(getattr(table.code, "COLUMNS", spelt))
+            return Opened("line", rows.csv_rows(content, header, columns), table)
     start = JSON_START.search(content.head)
     if not start:
         return Opened("line", iter(()))

@@ -2,7 +2,9 @@
 
 import codecs
 import csv
+import glob
 import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import batched
@@ -21,7 +23,17 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # lines
 ROWS_AT_ONCE = 200  # their cells settle each other's decimal mark, and order of day and month
 SQLITE_MAGIC = b"SQLite format 3\0"
+PARQUET_MAGIC = b"PAR1"
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
 NULLS = ("", "NULL", "null", "None", "\\N")
+# A column's kind, by its name without punctuation.
+KINDS = {
+    Kind.TIME: re.compile(r"(start|end)time$"),
+    Kind.COUNT: re.compile(
+        r"tokens$|^(in|out)putusage$|tokencount.*(prompt|completion|read|write)$"
+    ),
+    Kind.NUMBER: re.compile(r"(spend|cost|costtotal)$"),
+}
 
 
 class Header(NamedTuple):
@@ -40,6 +52,13 @@ def find_header(head: bytes, signs: Iterable[str]) -> Header | None:
             if any(names <= set(map(key_of, cells)) for names in wanted):
                 return Header(number, separator, cells)
     return None
+
+
+def columns_named(names: Iterable[str]) -> list[Column]:
+    return [
+        Column(name, next((it for it in KINDS if KINDS[it].search(key_of(name))), Kind.TEXT))
+        for name in names
+    ]
 
 
 def csv_rows(chunks: Iterable[bytes], header: Header, columns: Iterable[Column]) -> Records:
@@ -93,6 +112,20 @@ def _typed(cells: list[str], column: Column, marks: set[str], separator: str) ->
     if len(cells) == 1:
         return cells
     return [value for cell in cells for value in _typed([cell], column, marks, separator)]
+
+
+def parquet_rows(path: Path) -> Records:
+    import duckdb
+
+    query = "SELECT to_json(each) FROM read_parquet(?, hive_partitioning = false) AS each"
+    try:
+        with duckdb.connect(config=OFFLINE) as db:
+            db.execute("SET enable_progress_bar = false")
+            db.execute(query, [glob.escape(str(path.resolve()))])
+            for number, (text,) in enumerate(iter(db.fetchone, None), 1):
+                yield number, text.encode()
+    except duckdb.Error:  # its message may quote a cell
+        raise CutShort("the Parquet file is cut short or damaged; export it again") from None
 
 
 def sqlite_rows(path: Path, query: str) -> Records:

@@ -20,6 +20,8 @@ from observer.model.traffic import Hashes, Names, Traffic
 
 # The `shape` of a call that only fetches the result of a background response.
 POLL = "poll"
+# The `shape` of a sum of the calls that a run didn't print.
+REST = "rest"
 # A log may stamp a call when it ends, on another machine's clock.
 NEAR = 15 * 60 * SECOND
 # Columns whose values, if equal, suggest one call, and how far apart its records may be. The first
@@ -113,12 +115,18 @@ class Corrections:
 
 
 def settle(sightings: Iterable[Sighting]) -> Corrections:
-    """Give it the polls, and each record that shares a clue with a poll or another origin."""
+    """Give it the polls, each record that shares a clue with a poll or another origin, and the
+    records of each session that has a REST."""
     billing: dict[int, Sighting] = {}
     results: dict[str, Sighting] = {}
     calls: list[Records] = []
+    rests: list[Sighting] = []
+    origins: dict[str, set[str]] = defaultdict(set)  # by session
     for sighting in sorted(sightings):
-        if sighting.shape != POLL:
+        origins[sighting.session].add(sighting.origin)
+        if sighting.shape == REST:
+            rests.append(sighting)
+        elif sighting.shape != POLL:
             calls.append([sighting])
         elif sighting.measured:
             billing[sighting.id] = _unbilled(sighting)
@@ -127,7 +135,8 @@ def settle(sightings: Iterable[Sighting]) -> Corrections:
     for clue, near in CLUES.items():
         for group in _sharing(calls, clue):
             _merge([records for records in group if records], near)
-    hidden: list[int] = []
+    # Another source may hold those calls one by one.
+    hidden = [rest.id for rest in rests if rest.session and len(origins[rest.session]) > 1]
     for records in filter(None, calls):
         best, *others = sorted(records, key=_richness, reverse=True)
         hidden.extend(other.id for other in others)
@@ -184,7 +193,9 @@ def _match(calls: list[Records], records: Records, near: int) -> int | None:
 
 def _agree(one: Sighting, other: Sighting) -> bool:
     alike = [mine == its for mine, its in zip(one.ids, other.ids, strict=True) if mine and its]
-    if (alike and not any(alike)) or not one.models & other.models:
+    same_session = one.session and one.session == other.session  # stands in for a missing model
+    same_model = one.models & other.models if one.models and other.models else same_session
+    if (alike and not any(alike)) or not same_model:
         return False
     if not (one.measured and other.measured):
         return True
@@ -194,10 +205,16 @@ def _agree(one: Sighting, other: Sighting) -> bool:
     return one.input == other.input and (one.output == other.output or cut_short)
 
 
-def _richness(sighting: Sighting) -> tuple[bool, bool, int, bool, bool]:
+def _richness(sighting: Sighting) -> tuple[int, ...]:
     saw_body = bool(sighting.body_hash)
     reported = sighting.cache_reported, sighting.output_reported
-    return saw_body, sighting.origin == "live", sighting.block_count, *reported
+    return (
+        saw_body,
+        sighting.origin == "live",
+        sighting.block_count,
+        bool(sighting.model),
+        *reported,
+    )
 
 
 def _unbilled(poll: Sighting) -> Sighting:

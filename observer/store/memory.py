@@ -7,7 +7,7 @@ import numpy as np
 from observer.model.arrays import fullest_rows, take, take_calls
 from observer.model.columns import to_traffic
 from observer.model.observation import MINUTE, Observation
-from observer.model.overlaps import CLUES, POLL, Sighting, settle
+from observer.model.overlaps import CLUES, POLL, REST, Sighting, settle
 from observer.model.traffic import HELD_BLOCKS, Census, Ints, Loss, Names, Traffic, Window
 
 
@@ -70,7 +70,8 @@ def _sightings(traffic: Traffic) -> Iterator[Sighting]:
     if len(calls.origin.values) < 2 and not polls.any():
         return iter(())
     witnesses = np.where(polls, -1, calls.origin.codes).tolist()
-    suspect = polls
+    summed = calls.session.codes[calls.shape.among(REST)]
+    suspect = polls | np.isin(calls.session.codes, summed)
     for clue in CLUES:
         values = list(zip(*(getattr(calls, name).tolist() for name in clue), strict=True))
         last = dict(zip(values, witnesses, strict=True))

@@ -20,7 +20,7 @@ from observer.model.arrays import (
 )
 from observer.model.columns import BLOCK_COLUMNS, CALL_COLUMNS, unordered_traffic
 from observer.model.observation import PIECE, SECOND, SideCall
-from observer.model.overlaps import CLUES, POLL, Corrections, Sighting, settle
+from observer.model.overlaps import CLUES, POLL, REST, Corrections, Sighting, settle
 from observer.model.traffic import (
     HELD_BLOCKS,
     Blocks,
@@ -107,6 +107,11 @@ def read_corrections(db: DuckDBPyConnection, calls: str) -> Corrections:
                 HAVING min(hash(origin)) < max(hash(origin)) OR bool_or({poll}))"""
         for clue in CLUES
     ]
+    shared.append(
+        f"""session IN (
+                SELECT session FROM {calls} WHERE session <> '' GROUP BY ALL
+                HAVING min(origin) < max(origin) AND bool_or(shape = {sql.literal(REST)}))"""
+    )
     db.execute(f"SELECT {wanted} FROM {calls} WHERE {poll} OR {' OR '.join(shared)}")
     return settle(map(Sighting._make, db.fetchall()))
 

@@ -1,9 +1,10 @@
 """Claude Code's session logs and headless output: each answer's usage, and lately the request."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -11,15 +12,28 @@ import msgspec
 from observer.exchange import Exchange
 from observer.importers import reader
 from observer.importers.agents.claude_requests import LINE_TYPE, Requests
-from observer.importers.logged import BILLING, MESSAGES, billionths, is_partial, project_in, sent_at
+from observer.importers.agents.claude_runs import Answer, Run
+from observer.importers.logged import (
+    BILLING,
+    MESSAGES,
+    Logged,
+    billionths,
+    counted,
+    is_partial,
+    project_in,
+    sent_at,
+    time_if_any,
+)
 from observer.importers.recent import Recent
 from observer.importers.records import ANY, Bytes, decode
 from observer.model.observation import Api, Observation
+from observer.model.overlaps import REST
 from observer.model.times import to_microseconds
-from observer.model.values import Json, count, dig, identifier, listed, mapping, string
+from observer.model.values import Json, dig, identifier, listed, mapping, string
 from observer.wire.observe import observe
 
 CLIENT = "claude-cli"
+RUN = "claude_code:run"  # the origin of a headless run's calls
 MADE_UP_MODEL = "<synthetic>"  # an answer that the client wrote itself
 PRECEDE_A_REQUEST = ("user", "attachment", "system")
 CLOUD_ID_PREFIXES = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
@@ -57,7 +71,7 @@ class Line(msgspec.Struct, rename="camel", gc=False):
     run_request_id: str | None = msgspec.field(name="request_id", default=None)
     run_agent_id: str | None = msgspec.field(name="parent_tool_use_id", default=None)
     quota: Any = msgspec.field(name="rate_limit_info", default=None)
-    usage: Any = None  # of a run's main conversation, since its last result
+    run_version: Any = msgspec.field(name="claude_code_version", default=None)
 
     def __post_init__(self) -> None:
         self.session_id = self.session_id or self.run_session_id
@@ -71,7 +85,6 @@ class Thread:
 
     asked_at: int = 0  # the latest line that a request can have followed
     compactions: int = 0
-    unsettled: list[Observation] = field(default_factory=list)  # a headless run's, until its result
 
 
 REQUEST_LINE = re.compile(f'"{LINE_TYPE}'.encode())
@@ -84,6 +97,7 @@ class Reader(reader.Reader):
         self._sidechain_roots: dict[str | None, str | None] = {}
         self._projects: dict[str | None, str] = {}  # by session: where it began
         self._written: Recent[int, int] = Recent()  # by call: the characters of its answer so far
+        self._runs: dict[str | None, Run] = defaultdict(Run)
         self._latest: str | float | None = None
         self._requests = Requests()
         self._has_requests = any(map(REQUEST_LINE.search, preview))
@@ -99,6 +113,9 @@ class Reader(reader.Reader):
             self._projects[line.session_id] = project_in(line.cwd)
         self._latest = line.timestamp or self._latest
         thread = self._thread(line)
+        if line.run_version:
+            numbers = re.findall(r"\d{1,9}", string(line.run_version))
+            self._runs[line.session_id].version = tuple(map(int, numbers))
         if line.type in PRECEDE_A_REQUEST:
             if line.timestamp:
                 thread.asked_at = max(thread.asked_at, to_microseconds(line.timestamp, "timestamp"))
@@ -109,8 +126,7 @@ class Reader(reader.Reader):
             if line.message.model != MADE_UP_MODEL:
                 self._note_answer(line, line.message, thread)
         elif line.type == "result":
-            self._settle(thread, mapping(line.usage))
-            self.pass_over("total of a run")
+            return list(self._rest_of_run(line, decode(ANY, record)))
         elif string(dig(line.quota, "rateLimitType")).startswith(QUOTA_WINDOWS):
             self._requests.subscription = True
             for call, _ in self.turns.held.values():
@@ -129,7 +145,7 @@ class Reader(reader.Reader):
     def _note_answer(self, line: Line, message: Message, thread: Thread) -> None:
         """An answer takes a line for each of its blocks, and its output count grows."""
         if line.run_session_id and not line.timestamp:  # older headless runs print few times
-            at = to_microseconds(self._latest, "timestamp") if self._latest else self.written_at
+            at = time_if_any(self._latest, "timestamp") or self.written_at
         else:
             at = to_microseconds(line.timestamp or "", "timestamp")
         # A resumed or forked session repeats earlier answers, under the same ids.
@@ -144,30 +160,50 @@ class Reader(reader.Reader):
             call = self._first_seen(line, message, call_id, thread.asked_at, at)
             thread.asked_at = 0
             self.turns.hold(call, (thread, thread.compactions))
-            thread.unsettled += [call] * bool(line.run_session_id and not line.agent_id)
+            if line.run_session_id:
+                call.origin = RUN
+                self.copies.add(call_id)  # the session's own log has its real output
+                self._runs[line.session_id].answers[call_id] = Answer(call, not line.agent_id)
         call.logged_cost = max(billionths(line.cost), call.logged_cost)
         if not message.stop_reason:
             # Until an answer ends, its count may be the one that the stream opened with.
             written = self._written[call_id] = self._written.get(call_id, 0) + _length(message)
             is_likely = written <= MOST_CHARACTERS_A_TOKEN * (_output(call) + 2)
             call.output_reported &= is_likely and not line.run_session_id
+            if line.run_session_id and (it := self._runs[line.session_id].answers.get(call_id)):
+                it.length = written + 1
 
-    def _settle(self, thread: Thread, total: Json) -> None:
-        """A run's result has the output that its answers lack. They share it by their length."""
-        calls = [(call, call.usage) for call in thread.unsettled if call.usage]
-        thread.unsettled = []
-        tokens = sum(count(total.get(name)) for name in ("input_tokens", *CACHE_COUNTS))
-        left = count(total.get("output_tokens")) - sum(usage.output for _, usage in calls)
-        if left < 0 or tokens != sum(usage.input for _, usage in calls):
-            return  # it is the total of other calls than these
-        unknown = [(call, usage) for call, usage in calls if not call.output_reported]
-        lengths = [self._written.get(call.id, 0) + 1 for call, _ in unknown]
-        whole = sum(lengths)
-        for (call, usage), length in zip(unknown, lengths, strict=True):
-            share = left * length // whole
-            left, whole = left - share, whole - length
-            call.usage = msgspec.structs.replace(usage, output=usage.output + share)
-            call.output_reported = True
+    def _rest_of_run(self, line: Line, result: Json) -> Iterator[Observation]:
+        """Side calls, compactions and a subagent's last answer: one sum for each model."""
+        run = self._runs[line.session_id]
+        at = time_if_any(result.get("written_at") or self._latest, "timestamp") or self.written_at
+        providers = [each.call.provider for each in run.answers.values()]
+        for model, rest in run.settle(result):
+            logged = Logged(
+                id=self.identify(line.uuid, line.session_id, model, rest),
+                started_at=at,
+                usage=counted(
+                    rest.fresh,
+                    rest.output,
+                    rest.read,
+                    rest.write,
+                    with_cache=False,
+                    hour=rest.hour,
+                    searches=rest.searches,
+                ),
+                model=model.partition("[")[0],
+                provider=next((it for it in providers if it in CLOUD_ID_PREFIXES.values()), None),
+                subscription=self._requests.subscription,
+                session=line.session_id,
+                client=CLIENT,
+                project=self._projects.get(line.session_id),
+            )
+            call = self.rebuild(logged)
+            # A sum has no prompt to replay, and its size is no ground for a long prompt's price.
+            call.origin, call.shape, call.prompt_tokens = RUN, REST, 1
+            yield call
+        if run.is_doubtful:
+            self.pass_over("possibly cumulative total")
 
     def _first_seen(
         self, line: Line, message: Message, call_id: int, asked_at: int, at: int

@@ -1,9 +1,10 @@
-"""OpenCode's sessions: an export, its database, or a file for each message. Without requests."""
+"""OpenCode's sessions: an export, its database, a file for each message, or a run's output."""
 
 import re
 
 from observer.importers import reader
-from observer.importers.logged import Logged, counted, project_in, time_if_any, time_of
+from observer.importers.logged import Logged, counted, project_in, sent_at, time_if_any, time_of
+from observer.importers.records import Bytes
 from observer.model.values import Json, count, dig, listed, mapping, string
 
 QUERY = """SELECT json_set(data, '$.id', id, '$.sessionID', session_id) FROM message
@@ -12,15 +13,42 @@ OPENAI_MODEL = re.compile(r"(.*/)?(gpt|o\d|codex)")
 
 
 class Reader(reader.Reader):
+    def begin(self, preview: list[Bytes]) -> None:
+        self._step_began: object = None
+
     def note(self, record: Json) -> None:
+        if "timestamp" in record:
+            self._note_event(record)
+            return
         messages = listed(record["messages"]) if "messages" in record else [record]
         self.note_each(map(mapping, messages), self._note_message, "a message")
+
+    def _note_event(self, event: Json) -> None:
+        """Of `opencode run --format json`, which names no model."""
+        if event.get("type") == "step_start":
+            self._step_began = event["timestamp"]
+        if event.get("type") != "step_finish":
+            return
+        step, model = mapping(event.get("part")), self.options.model.strip()
+        ended_at = time_of(event["timestamp"], "timestamp")
+        logged = Logged(
+            id=self.identify(self.origin, str(step.get("id")), ended_at),
+            started_at=sent_at(time_if_any(self._step_began, "timestamp"), ended_at),
+            ended_at=ended_at,
+            usage=_usage(mapping(step.get("tokens")), model),
+            model=model,
+            cost=step.get("cost"),
+            session=event.get("sessionID"),
+            client="opencode",
+        )
+        self._step_began = None
+        self.hold(logged).origin = f"{self.origin}:run"
 
     def _note_message(self, message: Json) -> None:
         info = mapping(message.get("info")) or message
         if (role := info.get("role")) != "assistant":
             if role != "user":
-                self.pass_over("message of an unknown role")
+                self.pass_over("message of unknown role")
             return
         started_at = time_of(dig(info, "time", "created"), "time")
         ended_at = time_if_any(dig(info, "time", "completed"), "time")

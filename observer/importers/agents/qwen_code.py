@@ -1,12 +1,9 @@
 """Qwen Code's session logs, which have Claude Code's layout and Gemini's counts."""
 
-from collections import Counter
-
 from observer.importers import reader
 from observer.importers.agents.gemini_cli import GEMINI_COUNTS, gemini_usage
 from observer.importers.logged import Logged, project_in, sent_at, time_of
 from observer.importers.records import Bytes
-from observer.model.observation import DAY
 from observer.model.values import Json, count, dig, mapping, string
 
 COUNTS = ("prompt", "cachedContent", "toolUsePrompt", "candidates", "thoughts", "total")
@@ -15,7 +12,6 @@ COUNTS = ("prompt", "cachedContent", "toolUsePrompt", "candidates", "thoughts", 
 class Reader(reader.Reader):
     def begin(self, preview: list[Bytes]) -> None:
         self._asked_at = 0
-        self._unpaired: Counter[tuple[bool, int]] = Counter()  # by kind of record and prompt size
 
     def note(self, record: Json) -> None:
         at = time_of(record.get("timestamp"), "timestamp")
@@ -30,30 +26,22 @@ class Reader(reader.Reader):
             self._asked_at = at
 
     def _note_call(self, record: Json, event: Json, counts: list[object], at: int) -> None:
-        """A turn is logged as an event and as an answer, and a background call only as an event."""
-        prompt, usage = count(counts[0]), gemini_usage(*counts)
+        """A turn is logged as an event and as an answer, and a background call only as an event.
+
+        The two share no id and may be in separate files, so they are matched when they are read.
+        """
         agent = record.get("agentId") or event.get("subagent_id") or event.get("subagent_name")
-        if agent:
-            # Its answer may be in a file of its own, and shares no id with its event.
-            call_id = self.identify(self.origin, str(usage), at // DAY)
-            if call_id in self.turns.held:
-                return
-        elif self._unpaired[not event, prompt]:
-            self._unpaired[not event, prompt] -= 1
-            return
-        else:
-            self._unpaired[bool(event), prompt] += 1
-            call_id = self.identify(self.origin, str(record.get("uuid")), at)
         took = count(event.get("duration_ms")) * 1000
         logged = Logged(
-            id=call_id,
+            id=self.identify(self.origin, str(record.get("uuid")), at),
             started_at=sent_at(at - took if took else self._asked_at, at),
             ended_at=at,
-            usage=usage,
+            usage=gemini_usage(*counts),
             model=(event or record).get("model"),
             session=record.get("sessionId"),
-            thread=string(agent),
+            thread=(string(agent), bool(event)),
+            response_id=event.get("response_id"),
             client="QwenCode",
             project=project_in(record.get("cwd")),
         )
-        self.hold(logged)
+        self.hold(logged).origin = f"{self.origin}:events" if event else self.origin

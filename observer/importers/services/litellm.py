@@ -23,7 +23,6 @@ from observer.model.values import (
     present,
     string,
 )
-from observer.tables.columns import Column, Kind
 
 PATHS = {
     "": CHAT,
@@ -94,12 +93,7 @@ class Row(msgspec.Struct, gc=False):
 
 
 ROW = msgspec.json.Decoder(Row)
-KINDS = {"Time": Kind.TIME, "tokens": Kind.COUNT, "spend": Kind.NUMBER, "cost": Kind.NUMBER}
-# The spend log as CSV has the same names.
-COLUMNS = [
-    Column(name, next((kind for end, kind in KINDS.items() if name.endswith(end)), Kind.TEXT))
-    for name in Row.__struct_encode_fields__
-]
+COLUMNS = Row.__struct_encode_fields__  # of the spend log as CSV
 
 
 class Reader(reader.Reader):

@@ -110,7 +110,7 @@ def _totals(run: Json) -> Json:
     return {
         "input_tokens": run.get("prompt_tokens"),
         "output_tokens": run.get("completion_tokens"),
-        "input_token_details": run.get("prompt_token_details"),
+        "input_token_details": unquoted(run.get("prompt_token_details")),
     }
 
 

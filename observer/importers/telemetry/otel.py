@@ -59,7 +59,7 @@ class Reader(reader.Reader):
                 if self._note_call(details, span_id):
                     self.copies.add(span_id)
             elif told.details:
-                self.pass_over("event that waits for its span")
+                self.pass_over("event awaiting its span")
         self.shared.halves.put(span_id, msgspec.json.encode(told))
 
     def _note_signal(self, signal: Signal) -> None:
@@ -126,7 +126,7 @@ class Reader(reader.Reader):
             sent = {"at": said.get("event.timestamp"), "body": body}
             self.shared.halves.put(self._body_key(said), msgspec.json.encode(sent))
         else:
-            self.pass_over("request body that was cut short or saved apart")
+            self.pass_over("incomplete request body")
 
     def _body_key(self, said: Json) -> int:
         """Older versions give a body no id. Then nothing shows which answer is its own."""

@@ -1,5 +1,6 @@
 """Spans and log events, out of each layout that OpenTelemetry's stores and exporters write."""
 
+import ast
 import base64
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from observer.model.values import Json, count, dig, listed, mapping, string
 
 ERROR_CODES = (2, "2", "STATUS_CODE_ERROR", "ERROR")
 BASE64_ID_LENGTHS = (12, 24)
+LONGEST_LITERAL = 8 << 20  # characters
 KEPT_WHOLE = (".json_schema", ".invocation_parameters", "input.value", "output.value")
 
 
@@ -38,7 +40,7 @@ def signals(record: Json) -> Iterator[Signal]:
     if "span_kind" in record and "resource" not in record:
         yield _phoenix(record)
         return
-    if "resource" in record:  # one signal a record
+    if "resource" in record or "start_time_unix_nano" in record:  # one signal a record
         resource = flatten(dig(record, "resource", "attributes"))
         item = mapping(record.get("span") or record.get("record")) or record
         is_event = "record" in record or "body" in item
@@ -133,7 +135,7 @@ def _jaeger(span: Json, trace: Json) -> Signal:
 
 def _phoenix(span: Json) -> Signal:
     """From its REST API, or a row of its table of spans, whose columns have dotted names."""
-    fields = dict(pair for key, value in span.items() for pair in _dotted(key, value))
+    fields = dict(pair for key, value in span.items() for pair in _dotted(key, _cell(key, value)))
     attributes = {"openinference.span.kind": span["span_kind"]} | {
         name.removeprefix("attributes."): value
         for name, value in fields.items()
@@ -141,6 +143,16 @@ def _phoenix(span: Json) -> Signal:
     }
     ids = {key: fields.get(f"context.{key}") or span.get(key) for key in ("trace_id", "span_id")}
     return _span(span | {"attributes": attributes, "context": ids}, {})
+
+
+def _cell(name: str, value: object) -> object:
+    """pandas writes a list or an object into CSV as Python would print it."""
+    if name.endswith(KEPT_WHOLE) or not name.startswith("attributes"):
+        return value
+    if isinstance(value, str) and value.startswith(("{'", "[{'")) and len(value) < LONGEST_LITERAL:
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+            return ast.literal_eval(value)
+    return unquoted(value)
 
 
 def _dotted(name: str, value: object) -> Iterator[tuple[str, Any]]:
@@ -164,6 +176,8 @@ def flatten(pairs: object) -> Json:
 
 def _plain(typed: object) -> Any:
     for kind, value in mapping(typed).items():
+        if value is None:  # Phoenix lists every kind
+            continue
         if kind.startswith("array"):
             return [_plain(each) for each in listed(dig(value, "values"))]
         return flatten(dig(value, "values")) if kind.startswith("kvlist") else value

@@ -1,10 +1,12 @@
 """Agents' telemetry and sessions, tracing services, and providers' own exports."""
 
+import csv
 import gzip
 import json
 import sqlite3
 from contextlib import closing
 
+import duckdb
 import pytest
 
 from cacheshadow.options.agent_logs import every_agents_logs
@@ -78,6 +80,11 @@ PHOENIX["context"] = {"trace_id": "t", "span_id": "a"}
 AGENT = PHOENIX | {"span_kind": "AGENT", "context": {"trace_id": "t", "span_id": "b"}}
 ROW = {"span_kind": "LLM", "start_time": MILLISECONDS, "context.span_id": "a"}
 ROW |= {f"attributes.llm.{key}": value for key, value in (LLM | {"tools": None}).items()}
+BARE = {"span_id": "a", "start_time_unix_nano": micros(1) * 1000}
+BARE["attributes"] = [
+    {"key": key, "value": {"array_value": None, "some_value": value}} for key, value in TAGS.items()
+]
+STEP = {"type": "step_finish", "timestamp": MILLISECONDS, "sessionID": "s", "part": OPENCODE}
 
 # One call each, with 9 uncached tokens, 80 read and 7 out: its records, writes and prompt.
 CALLS = {
@@ -88,6 +95,8 @@ CALLS = {
     "tempo": ([{"batches": otlp(span(1, TAGS))["resourceSpans"]}], 0, False),
     "phoenix, a page": ([{"data": [AGENT, PHOENIX], "next_cursor": None}], 0, True),
     "phoenix, a table": ([ROW], 0, True),
+    "phoenix, as OTLP": ([{"data": [BARE]}], 0, False),
+    "opencode run": ([STEP], 10, False),
     "opencode": ([{"info": {"time": {}}, "messages": [{"info": OPENCODE}]}], 10, False),
     "gemini": ([{"sessionId": "s", "projectHash": "h"}, GEMINI, GEMINI], 0, False),
     "qwen": ([{"sessionId": "s", "timestamp": at(1), "usageMetadata": QWEN}], 0, False),
@@ -304,24 +313,6 @@ def test_a_count_that_is_no_number_is_unknown(tmp_path):
     assert no_input.usage is None and no_output.usage and not no_output.output_reported
 
 
-def test_a_headless_answer_that_has_not_stopped_has_no_output_count(tmp_path):
-    (call,), _ = read_all(write(tmp_path / "log", CALLS["headless"][0]))
-    assert not call.output_reported
-
-
-@pytest.mark.parametrize(("fresh", "outputs"), [(18, [107, 307]), (19, None)])
-def test_a_headless_runs_result_gives_its_answers_their_output(tmp_path, fresh, outputs):
-    answers = [
-        ANSWER | {"id": f"m{length}", "content": [{"type": "text", "text": "a" * length}]}
-        for length in (99, 299)
-    ]
-    lines = [{"type": "assistant", "session_id": "s", "message": each} for each in answers]
-    total = logs.claude_usage(fresh, 160, 20) | {"output_tokens": 414}
-    lines.append({"type": "result", "session_id": "s", "usage": total})
-    calls, _ = read_all(write(tmp_path / "log", lines))
-    assert [call.usage.output for call in calls if call.output_reported] == (outputs or [])
-
-
 @pytest.mark.parametrize("tokens", [0, 89])
 def test_cline_gives_deepseeks_misses_as_writes(tmp_path, tokens):
     info = {"tokensIn": tokens, "tokensOut": 7, "cacheReads": 80, "cacheWrites": 9}
@@ -331,21 +322,68 @@ def test_cline_gives_deepseeks_misses_as_writes(tmp_path, tokens):
     assert counts(call) == (9, 80, 0, 7)
 
 
-@pytest.mark.parametrize("step", [1, -1])
-def test_qwens_background_calls_count_and_its_turns_count_once(tmp_path, step):
+def test_qwens_events_and_answers_count_once_in_whatever_files(tmp_path):
     def event(tokens, **more):
-        said = {"event.name": "qwen-code.api_response", "input_token_count": tokens}
+        said = {"event.name": "qwen-code.api_response", "input_token_count": tokens, "model": "q"}
         return {"type": "system", "systemPayload": {"uiEvent": said | more}}
 
     def answer(tokens, **more):
         return {"type": "assistant", "usageMetadata": {"promptTokenCount": tokens}} | more
 
-    records = [event(100), answer(100), event(100), answer(100), event(30), answer(200)]
-    records += [event(400, subagent_name="memory"), event(500, subagent_name="search")]
-    records += [answer(500, agentId="search-1"), event(0)]
-    lines = [
-        record | {"sessionId": "s", "uuid": str(n), "timestamp": at(n)}
-        for n, record in enumerate(records[::step])
-    ]
-    calls, _ = read_all(write(tmp_path / "log", lines))
-    assert sorted(call.usage.input for call in calls) == [30, 100, 100, 200, 400, 500]
+    searching = event(500, subagent_name="search")
+    files = {
+        "chat": [answer(tokens, model="q") for tokens in (100, 100, 200)],
+        "events": [event(100), event(100), event(30), searching, searching, event(0)],
+        "subagent": [answer(500, agentId="search-1")] * 2,
+    }
+    for name, records in files.items():
+        stamps = ({"sessionId": "s", "uuid": f"{name}{n}", "timestamp": at(n)} for n in range(9))
+        write(tmp_path / name, map(dict.__or__, records, stamps, strict=False))
+    kept = MemorySource(read_all(tmp_path)[0]).load(Window()).calls
+    assert sorted(kept.input_uncached) == [30, 100, 100, 200, 500, 500]
+    assert set(kept.model.tolist()) == {"q"}
+
+
+def test_an_opencode_run_takes_its_model_from_the_session(tmp_path):
+    write(tmp_path / "run", [STEP])
+    write(tmp_path / "session", CALLS["opencode"][0])
+    assert MemorySource(read_all(tmp_path)[0]).load(Window()).calls.model.tolist() == [CLAUDE]
+    assert [call.model for call in read_all(tmp_path / "run", model="named")[0]] == ["named"]
+
+
+@pytest.mark.parametrize(
+    ("first", "agent"),
+    [
+        ({"type": "system", "session_id": "s", "qwen_code_version": "1"}, "Qwen Code"),
+        ({"type": "init", "session_id": "s", "timestamp": at(1), "model": "m"}, "Gemini CLI"),
+        ({"type": "thread.started", "thread_id": "t"}, "codex exec"),
+    ],
+)
+def test_output_that_lacks_its_calls_is_refused_by_name(tmp_path, first, agent):
+    with pytest.raises(UserError, match=f"output of {agent} lacks"):
+        read_all(write(tmp_path / "log", [first, *CALLS["headless"][0]]))
+
+
+def test_a_log_that_names_no_model_is_not_taken_for_a_server_of_ones_own(tmp_path, cli):
+    said = cli("summary", write(tmp_path / "log", CALLS["cline"][0])).stdout
+    assert "--model" in said and "computed" not in said
+
+
+TRACED = ROW | {"start_time": at(1), "attributes.llm.token_count": None}
+TRACED |= {"attributes.llm.token_count.prompt": 89.0, "attributes.llm.token_count.completion": 7.0}
+TRACED["attributes.llm.token_count.prompt_details.cache_read"] = 80.0
+GENERATION = generation("a", json.dumps(WITHIN), input=json.dumps(CHAT))
+
+
+@pytest.mark.parametrize("name", ["spans.csv", "spans[1].parquet"])
+@pytest.mark.parametrize("row", [TRACED, GENERATION], ids=["phoenix", "langfuse"])
+def test_a_table_is_read_as_its_rows_would_be(tmp_path, cli, row, name):
+    if name.endswith(".csv"):
+        with (tmp_path / name).open("w") as file:
+            csv.writer(file).writerows([row, row.values()])
+    else:
+        duckdb.read_json(write(tmp_path / "rows", [row])).write_parquet(str(tmp_path / name))
+    (call,), _ = read_all(tmp_path / name)
+    assert counts(call) == (9, 80, 0, 7) and call.blocks[0].kind == Kind.TEXT
+    assert call.started_at == micros(1)
+    assert json.loads(cli("summary", "--json", tmp_path / name).stdout)["requests"]["total"] == 1

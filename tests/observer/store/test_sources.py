@@ -11,7 +11,7 @@ import pytest
 from observer.fleet.shipments import open_source
 from observer.fleet.shipping import Shipper
 from observer.model.observation import SECOND, Api, Usage
-from observer.model.overlaps import POLL
+from observer.model.overlaps import POLL, REST
 from observer.model.traffic import HELD_BLOCKS, Loss, Window
 from observer.store.memory import MemorySource
 from observer.store.store import Store
@@ -188,6 +188,12 @@ def test_logs_without_the_response_id_match_by_request_id_or_by_session_and_usag
 def test_a_session_and_usage_do_not_outweigh_different_ids(source_of):
     calls = [call(0, session="s"), logged(1, session="s")]
     assert loaded(source_of(calls)) == calls
+
+
+def test_the_rest_of_a_run_is_hidden_where_another_source_saw_its_session(source_of):
+    live, alone = call(0, session="s"), logged(2, session="t", shape=REST)
+    source = source_of([live, logged(1, session="s", shape=REST), alone])
+    assert loaded(source) == [live, alone]
 
 
 def test_a_background_response_is_billed_once_on_the_call_that_made_it(source_of):
