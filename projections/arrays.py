@@ -62,6 +62,12 @@ def running(values: Array, starts: Ints, out: Array | None = None) -> Array:
 
 
 def sums(groups: Ints, values: Array, count: int) -> Floats:
+    if len(groups) > 1000 and count * 32 < len(groups):
+        # Adding to one cell again and again is slow, so each run is added up first.
+        is_new = groups[1:] != groups[:-1]
+        if np.count_nonzero(is_new) * 16 < len(groups):
+            firsts = np.append(0, is_new.nonzero()[0] + 1)
+            groups, values = groups[firsts], np.add.reduceat(values, firsts, dtype=np.float64)
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
 
 

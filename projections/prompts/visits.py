@@ -203,7 +203,10 @@ class Prompts:
         return np.repeat(per_call, self.lengths)
 
     def count(self, flags: Flags) -> Ints:
-        return np.diff(np.cumsum(flags, dtype=np.int32)[self.last], prepend=0)
+        if np.count_nonzero(flags) * 8 < len(flags):
+            return np.diff(flags.nonzero()[0].searchsorted(self.starts))
+        counts: Ints = np.add.reduceat(flags, self.first, dtype=np.int32)
+        return counts
 
     def last_where(self, flags: Flags) -> Ints:
         """Each call's last visit with the flag set, or -1."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from observer.model.traffic import Flags, Hashes, Ints
-from projections.arrays import gather, last_set, mix, reduced
+from projections.arrays import gather, last_set, mix, ranges, reduced
 from projections.pricing.rule_columns import CallRules
 from projections.prompts.prefixes import Prefixes
 
@@ -62,9 +62,10 @@ class MarkerCache:
         self.prefixes, self.marks = prefixes, marks
         written = np.zeros(prefixes.nodes, bool)
         written[prefixes.node[marks.visit[marks.writes]]] = True
-        visits = np.flatnonzero(written[prefixes.node])
-        reach = np.minimum.accumulate(np.append(marks.reach, len(prefixes.node))[::-1])[::-1]
-        self.visits = visits[reach[np.searchsorted(marks.visit, visits)] <= visits]
+        reach = np.minimum.accumulate(marks.reach[::-1])[::-1]
+        reach = np.maximum(reach, np.append(0, marks.visit[:-1] + 1)[: len(reach)])
+        visits = ranges(reach, np.maximum(marks.visit + 1 - reach, 0))
+        self.visits = visits[written.take(prefixes.node.take(visits))]
         self.call = prefixes.prompts.call[self.visits]
         entries = mix(prefixes.node[self.visits], keys[self.call])
         self.uses = Uses(entries, self.call, prefixes.started_at, rules)
