@@ -5,12 +5,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from observer.allocator import keep_freed
+
 # The arrays here are too small for BLAS threads, which spin while idle.
 VARIABLES = {"OPENBLAS_NUM_THREADS": "1"}
 # numpy sorts four times slower with AVX-512 than without on AMD's processors.
 ON_AMD = {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 _added: set[str] = set()
 
@@ -26,13 +26,8 @@ def tune() -> None:
 
 def tune_for_analysis() -> None:
     """It makes many objects and few cycles, and frees arrays that it soon needs again."""
-    import ctypes
-
     gc.set_threshold(50_000)
-    with suppress(AttributeError, OSError, TypeError):  # only glibc has these
-        set_option = ctypes.CDLL(None).mallopt
-        set_option(M_MMAP_THRESHOLD, 32 << 20)
-        set_option(M_TRIM_THRESHOLD, 256 << 20)
+    keep_freed(mebibytes=256)
 
 
 def users_environment() -> dict[str, str]:

@@ -16,6 +16,7 @@ _CHECKSUM_BYTES = 4
 _FRAME_TYPE = re.compile(rb":(event-type|exception-type|error-code)\x07")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[]")
 _BETWEEN_VALUES = re.compile(r"[\s,\[]*+")
+_object = msgspec.json.Decoder(dict).decode
 _lenient = json.JSONDecoder(strict=False)
 
 
@@ -26,7 +27,7 @@ def read_events(body: Buffer) -> list[Json]:
     data = bytes(body)
     if _frame_at(data, 0):
         return list(_aws_events(data))
-    return list(_server_sent_events(data))
+    return _server_sent_events(data)
 
 
 def _json_values(body: Buffer) -> list[Json]:
@@ -47,14 +48,18 @@ def _leading_values(text: str) -> Iterator[object]:
         yield value
 
 
-def _server_sent_events(body: bytes) -> Iterator[Json]:
-    data: list[bytes] = []
+def _server_sent_events(body: bytes) -> list[Json]:
+    events, data = list[Json](), list[bytes]()
     for line in [*body.removeprefix(b"\xef\xbb\xbf").splitlines(), b""]:
-        if line.startswith(b"data:"):
+        if line[:5] == b"data:":
             data.append(line[5:])
         elif data and not line:
-            yield from _json_values(b"\n".join(data))
+            try:
+                events.append(_object(text := b"\n".join(data)))
+            except ValueError, RecursionError:
+                events += _json_values(text)
             data.clear()
+    return events
 
 
 def _frame_at(body: bytes, at: int) -> tuple[int, int] | None:

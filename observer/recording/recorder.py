@@ -18,6 +18,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from observer.allocator import keep_freed
 from observer.errors import UserError, warn
 from observer.exchange import Exchange
 from observer.fingerprint.fingerprinter import Fingerprinter
@@ -155,6 +156,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # the end of input is the signal to stop
     os.nice(5)
+    keep_freed(mebibytes=16)
 
     recorder = Recorder(options.home, options.keep_text, options.key_of or options.home)
     retention = Retention(options.retention_days, options.retention_gb)
