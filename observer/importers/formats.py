@@ -103,7 +103,7 @@ FORMATS = (
             *("trace.resourceSpans", "result.resourceSpans", "spans processes", "data ~processID"),
             *("resource span", "resource record", "resource attributes ~span_id"),
             *("resourceMetrics", "resource_metrics", "span_kind start_time"),
-            "span_id start_time_unix_nano",
+            *("span_id start_time_unix_nano", "resource instrumentationScope"),
         ),
         is_sent=True,
         headers=("span_kind start_time",),

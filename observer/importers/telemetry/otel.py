@@ -23,7 +23,7 @@ USER = ("user.email", "user.id", "enduser.id")
 
 class Reader(reader.Reader):
     def note(self, record: Json) -> None:
-        if "resourceMetrics" in record or "resource_metrics" in record:
+        if record.keys() & {"resourceMetrics", "resource_metrics", "scopeMetrics"}:
             self.pass_over("batch of metrics")
             return
         others, by_span = [], defaultdict(list)

@@ -40,6 +40,9 @@ def signals(record: Json) -> Iterator[Signal]:
     if "span_kind" in record and "resource" not in record:
         yield _phoenix(record)
         return
+    if "instrumentationScope" in record:
+        yield _dumped(record)
+        return
     if "resource" in record or "start_time_unix_nano" in record:  # one signal a record
         resource = flatten(dig(record, "resource", "attributes"))
         item = mapping(record.get("span") or record.get("record")) or record
@@ -131,6 +134,26 @@ def _jaeger(span: Json, trace: Json) -> Signal:
         failed=attributes.get("error") is True or attributes.get("otel.status_code") == "ERROR",
         scope=string(attributes.get("otel.scope.name") or attributes.get("otel.library.name")),
     )
+
+
+def _dumped(item: Json) -> Signal:
+    """The JavaScript SDK's own object, as Gemini CLI writes it to its `outfile`."""
+
+    def at(*keys: str) -> object:
+        match next(filter(None, map(item.get, keys)), None):
+            case [int(seconds), int(nanoseconds)]:
+                return seconds * 10**9 + nanoseconds
+        return None
+
+    pairs = map(listed, listed(dig(item, "resource", "_rawAttributes")))
+    resource = {string(pair[0]): pair[-1] for pair in pairs if pair}
+    fields = item | mapping(item.get("_spanContext"))
+    if "startTime" in item:
+        fields |= {"start_time": at("startTime"), "end_time": at("endTime")}
+        signal = _span(fields | {"parent_id": dig(item, "parentSpanContext", "spanId")}, resource)
+    else:
+        signal = _event(fields | {"timestamp": at("_hrTime", "hrTime")}, resource)
+    return signal._replace(scope=string(dig(item, "instrumentationScope", "name")))
 
 
 def _phoenix(span: Json) -> Signal:

@@ -85,6 +85,10 @@ BARE["attributes"] = [
     {"key": key, "value": {"array_value": None, "some_value": value}} for key, value in TAGS.items()
 ]
 STEP = {"type": "step_finish", "timestamp": MILLISECONDS, "sessionID": "s", "part": OPENCODE}
+DUMPED = {"resource": {"_rawAttributes": [["service.name", "gemini-cli"]]}}
+DUMPED |= {"instrumentationScope": {}, "_hrTime": [micros(1) // 10**6, 5]}
+DUMPED["attributes"] = {"event.name": "gemini_cli.api_response", "input_token_count": 89}
+DUMPED["attributes"] |= {"cached_content_token_count": 80, "output_token_count": 7}
 
 # One call each, with 9 uncached tokens, 80 read and 7 out: its records, writes and prompt.
 CALLS = {
@@ -96,6 +100,7 @@ CALLS = {
     "phoenix, a page": ([{"data": [AGENT, PHOENIX], "next_cursor": None}], 0, True),
     "phoenix, a table": ([ROW], 0, True),
     "phoenix, as OTLP": ([{"data": [BARE]}], 0, False),
+    "gemini's outfile": ([DUMPED | {"startTime": [micros(1) // 10**6, 5]}, DUMPED], 0, False),
     "opencode run": ([STEP], 10, False),
     "opencode": ([{"info": {"time": {}}, "messages": [{"info": OPENCODE}]}], 10, False),
     "gemini": ([{"sessionId": "s", "projectHash": "h"}, GEMINI, GEMINI], 0, False),
