@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks.analysis import synthetic_store
 from benchmarks.running import CACHESHADOW, USUAL_CACHE, Bench, Failed
-from benchmarks.wide_inputs import FILES, SHAPES, USAGE_EXPORT
+from benchmarks.wide_inputs import FAULTS, FILES, SHAPES, USAGE_EXPORT
 from tests.support import logs
 
 type Costs = dict[str, tuple[float, float]]  # CPU seconds and MiB, by step
@@ -30,7 +30,10 @@ COMMANDS = (
     "summary",
     "summary --json --by session",
     "findings",
+    "findings --source .",
     "levers",
+    "context",
+    "capacity",
     "compare --at MIDDLE",
     "reconcile OUT/usage.csv",
     *(f"report -o OUT/report.{kind}" for kind in ("html", "md", "json", "xlsx")),
@@ -66,8 +69,15 @@ def _middle(name: str, requests: int) -> str:
 
 
 def on_a_file(name: str, command: str, bench: Bench, requests: int) -> Costs:
-    cost = bench.run([CACHESHADOW, command, _file(bench, name, requests)])
-    return {f"{command} FILE": (cost.cpu, cost.mebibytes)}
+    with tempfile.TemporaryDirectory() as folder:
+        words = command.replace("OUT", folder).split()
+        cost = bench.run([CACHESHADOW, *words, _file(bench, name, requests)])
+    return {f"{command.replace('OUT/', '')} FILE": (cost.cpu, cost.mebibytes)}
+
+
+def received(name: str, bench: Bench, requests: int) -> Costs:
+    steps = bench.output_of("benchmarks.wide_clients", "receive", _file(bench, name, requests))
+    return json.loads(steps)
 
 
 def on_a_store(name: str, commands: str, bench: Bench, requests: int) -> Costs:
@@ -94,6 +104,11 @@ def _cases() -> dict[tuple[str, str], tuple[Case, int]]:
         for name, (_, requests) in FILES.items()
         for command in ("summary", "import")
     }
+    for name, (_, requests) in (SHAPES | FAULTS).items():
+        rewrite = partial(on_a_file, name, "rewrite --what-ifs -o OUT/calls.jsonl")
+        cases[name, "rewrite FILE"] = rewrite, requests
+    for name in ("one-line chats", "dialect anthropic", "format otel"):
+        cases[name, "receive"] = partial(received, name), FILES[name][1]
     stored = {MIXED: MIXED_REQUESTS} | {name: FILES[name][1] for name in SHAPES}
     for name, requests in stored.items():
         for command in COMMANDS:

@@ -1,6 +1,7 @@
 """Walk through the HTTP API, MCP or the terminal UI on a store, and print each step's cost.
 
     python -m benchmarks.wide_clients api|mcp|tui HOME
+    python -m benchmarks.wide_clients receive FILE
 
 A step's cost is the CPU seconds of the product's processes, and their memory afterwards in MiB.
 """
@@ -12,12 +13,14 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path
 
 import psutil
 
 from benchmarks.running import cpu_seconds
 from benchmarks.tui import BACK, ENTER, Terminal
+from tests.support.receiver import Receiving
 from tests.support.service import RunningApi, mcp_client
 
 PATIENCE = 900
@@ -83,6 +86,22 @@ async def mcp(home: Path, meter: Meter) -> None:
         await call("levers", "levers")
 
 
+def receive(log: Path, meter: Meter) -> None:
+    """A line of OTLP is one batch. Other lines go a hundred at a time."""
+    with (
+        tempfile.TemporaryDirectory() as home,
+        Receiving(Path(home)) as server,
+        log.open("rb") as file,
+    ):
+        is_otlp = b"resourceSpans" in file.peek()[:100]
+        for lines in batched(file, 1 if is_otlp else 100):
+            path = "/v1/traces" if is_otlp else "/v1/exchanges"
+            reply = server.post(path, b"".join(lines), {"content-type": "application/json"})
+            if reply.status != 200:
+                raise RuntimeError(reply.body)
+        meter.note("receive")
+
+
 def _screens() -> Iterator[tuple[str, str]]:
     yield "findings", "2"
     yield "a finding", ENTER
@@ -129,7 +148,7 @@ def main() -> None:
     if client == "mcp":
         asyncio.run(mcp(home, meter))
     else:
-        {"api": api, "tui": tui}[client](home, meter)
+        {"api": api, "tui": tui, "receive": receive}[client](home, meter)
     print(json.dumps(meter.steps))
 
 

@@ -6,7 +6,7 @@ import json
 import random
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,6 +75,38 @@ def clocks(count: int) -> Iterator[Chat]:
     return (Chat(f"Now: {logs.at(n)}\n{rules}", [prose(n, 20)]) for n in range(count))
 
 
+def passages(count: int, pool: int, name: str) -> Iterator[Chat]:
+    """Eight of a pool in each prompt, in any order."""
+    rules, texts = prose(0, 1500), [f"## {name}\n{prose(n + 1, 150)}" for n in range(pool)]
+    for n in range(count):
+        yield Chat("\n\n".join([*random.Random(n).sample(texts, 8), rules]), [prose(-n, 20)])
+
+
+def scratchpads(count: int) -> Iterator[Chat]:
+    rules, pad = prose(0, 1500), ""
+    for n in range(count):
+        pad = f"{pad if n % 20 else ''}\n{prose(n + 1, 100)}"
+        yield Chat(rules, [f"{pad}\nWhat is the next step?"])
+
+
+def documents(count: int) -> Iterator[Chat]:
+    """Each is read under four instructions."""
+    return (Chat(prose(-(n % 4), 100), [prose(n // 4 + 9, 2000)]) for n in range(count))
+
+
+def tenants(count: int) -> Iterator[Chat]:
+    """A user's text ahead of a tenant's, ahead of everyone's."""
+    rules = prose(0, 1000)
+    for n in range(count):
+        user = n // 200 * 20 + n % 20
+        yield Chat(f"{prose(-user, 200)}\n{prose(user % 5 + 1, 600)}\n{rules}", [prose(n + 9, 20)])
+
+
+def windows(count: int) -> Iterator[Chat]:
+    for chat in conversations(count, length=100):
+        yield chat._replace(turns=chat.turns[-21:])
+
+
 def in_dialect(dialect: str, number: int, chat: Chat) -> Json:
     """A line of Exchange JSONL."""
     tokens = (len(chat.system) + sum(map(len, chat.turns))) // 4 + 1000 * bool(chat.image)
@@ -127,6 +159,15 @@ def _lines(chats: Iterable[Chat], dialect: str = "anthropic") -> Iterator[Json]:
 def _jsonl(chats: Callable[[int], Iterable[Chat]], dialect: str, path: Path, count: int) -> None:
     with path.open("w") as file:
         file.writelines(json.dumps(line) + "\n" for line in _lines(chats(count), dialect))
+
+
+def _mixed_faults(path: Path, count: int) -> None:
+    """The apps of the closed-loop test, side by side."""
+    from tests.support.biller import Bill
+    from tests.support.faulty_traffic import faulty_traffic
+
+    calls = (call for seed in range(count) for call in faulty_traffic(seed)[0])
+    Bill.of(sorted(islice(calls, count), key=lambda call: call.at)).write_log(path)
 
 
 def _gzipped(path: Path, count: int) -> None:
@@ -189,8 +230,21 @@ SHAPES: dict[str, tuple[Writer, int]] = {
     "distinct workloads": (partial(_jsonl, workloads, "anthropic"), 10_000 * CALLS_A_WORKLOAD),
     "a clock in each": (partial(_jsonl, clocks, "anthropic"), 30_000),
 }
+_FAULTS: dict[str, Callable[[int], Iterable[Chat]]] = {
+    "shuffled passages": partial(passages, pool=8, name="Passage"),
+    "examples from a pool": partial(passages, pool=100, name="Example"),
+    "growing scratchpads": scratchpads,
+    "documents": documents,
+    "tenants and users": tenants,
+    "sliding windows": windows,
+}
+FAULTS: dict[str, tuple[Writer, int]] = {
+    **{f"fault {name}": (partial(_jsonl, it, "anthropic"), 20_000) for name, it in _FAULTS.items()},
+    "fault mixtures": (_mixed_faults, 20_000),
+}
 FILES: dict[str, tuple[Writer, int]] = {
     **SHAPES,
+    **FAULTS,
     **{f"dialect {name}": (partial(_jsonl, conversations, name), 5000) for name in _DIALECTS},
     "format gzip": (_gzipped, 5000),
     "format har": (_har, 5000),
