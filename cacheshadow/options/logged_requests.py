@@ -1,6 +1,5 @@
 """The calls in some files, with their requests kept at hand for editing or sending."""
 
-import json
 import pickle
 import tempfile
 from collections.abc import Iterator
@@ -8,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+
+import msgspec
 
 from cacheshadow.options.reading import Reading
 from cacheshadow.output.file_feedback import ProgressLine, report_losses
@@ -58,7 +59,7 @@ class LoggedRequests:
             call: self._keep(body)
             for call, body in rewritten(analysis, self._logged, what_ifs)
             # As text, since dictionaries are equal whatever the order of their keys.
-            if json.dumps(body) != json.dumps(self._call(call).request.body)
+            if msgspec.json.encode(body) != msgspec.json.encode(self._call(call).request.body)
         }
 
     def with_plan(self, call: int) -> tuple[LoggedCall, Json]:

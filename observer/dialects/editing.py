@@ -14,7 +14,7 @@ from observer.dialects.endpoint import locate
 from observer.dialects.layout import Layout
 from observer.dialects.placing import Element, Part, Placed
 from observer.dialects.writing import Writer
-from observer.fingerprint.fingerprinter import Fingerprinter
+from observer.fingerprint.fingerprinter import Fingerprinter, can_be_cut
 from observer.model.observation import Block, Kind, Observation, Role
 from observer.model.paths import STRING, Place, places
 from observer.model.values import Json, dig, listed
@@ -99,9 +99,8 @@ class LoggedRequest:
             value = value[place.key] if place.item is None else listed(value[place.key])[place.item]
         elif element and element.held:
             value = {key: inner for key, inner in value.items() if key not in element.held}
-        return Part(
-            block.text or "" if block.pieces else "", block.role, block.kind, place, value, element
-        )
+        text = block.text if block.text and can_be_cut(block.text) else ""
+        return Part(text, block.role, block.kind, place, value, element)
 
     def rebuilt(
         self,
@@ -184,7 +183,7 @@ def set_path(holder: Json, path: str, value: object) -> None:
 
 
 def _copy(value: Json) -> Json:
-    copy: Json = json.loads(json.dumps(value))
+    copy: Json = msgspec.to_builtins(value)
     return copy
 
 
@@ -198,6 +197,6 @@ def _encoded(body: Json) -> bytes:
 def _reader() -> Fingerprinter:
     """It remembers the elements that it has read, as each turn repeats the ones before."""
     if not hasattr(_threads, "reader"):
-        _threads.reader = Fingerprinter(b"", keep_text=True)
+        _threads.reader = Fingerprinter(b"", keep_text=True, whole_blocks=True)
     reader: Fingerprinter = _threads.reader
     return reader

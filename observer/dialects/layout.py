@@ -74,7 +74,8 @@ class Layout:
         for style in MARKER_STYLES:
             holder.pop(style, None)
         for field in _HOLDERS if is_request else _HOLDERS[3:]:
-            inner = holder.get(field)
+            if not isinstance(inner := holder.get(field), list | dict):
+                continue
             if isinstance(inner, list):
                 inner[:] = [item for item in inner if not _is_bare_marker(item)]
             for item in listed(inner):

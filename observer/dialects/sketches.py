@@ -56,7 +56,7 @@ def stand_in(api: str, shape: str, stubs: list[Stub], marker_style: str = "") ->
     body: Json = {}
     for field, value in fields.items():
         set_path(body, field, value)
-    blocks = [Block(0, 0, it.role, it.kind, 0, pieces=b"\0", text=it.text) for it in stubs]
+    blocks = [Block(0, 0, it.role, it.kind, 0, text=it.text) for it in stubs]
     return LoggedRequest.made_of(layout, body, where, blocks)
 
 

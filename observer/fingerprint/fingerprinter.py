@@ -30,8 +30,9 @@ _sorted_json = msgspec.json.Encoder(order="sorted").encode
 class Fingerprinter:
     """Turns content into fingerprints and blocks. Use one in each thread."""
 
-    def __init__(self, key: bytes, keep_text: bool = False) -> None:
+    def __init__(self, key: bytes, keep_text: bool = False, whole_blocks: bool = False) -> None:
         self.keep_text = keep_text
+        self._looks_inside = not whole_blocks  # for pieces, times and wording
         self.memo = Memo()
         self._key = key
         self._blocks: dict[bytes, Block] = self.memo.tables[Block]
@@ -104,7 +105,7 @@ class Fingerprinter:
 
     def note_wording(self, seen: Observation, text: str) -> None:
         """Give an observation the sketch of this text."""
-        if _can_be_cut(text):
+        if self._looks_inside and can_be_cut(text):
             self._sketcher.add(seen, text)
             if not self._is_batching:
                 self._sketcher.finish()
@@ -127,7 +128,7 @@ class Fingerprinter:
         sorted_hash = keyed if sorted_digest == digest else self._keyed(sorted_digest)
         kept = text if self.keep_text else None
         block = Block(keyed, sorted_hash, role, kind, size, b"", name, 0, kept)
-        if _can_be_cut(text):
+        if self._looks_inside and can_be_cut(text):
             note_times(self.memo, block, text)
             self._cutter.add(block, text)
             if not self._is_batching:
@@ -136,7 +137,7 @@ class Fingerprinter:
         return block
 
 
-def _can_be_cut(text: str) -> bool:
+def can_be_cut(text: str) -> bool:
     if len(text) <= MAX_CUT_LINES:
         return bool(text)
     return len(text) <= MAX_CUT_CHARACTERS and text.count("\n") <= MAX_CUT_LINES
