@@ -128,9 +128,10 @@ class Reader(reader.Reader):
         elif line.type == "result":
             return list(self._rest_of_run(line, decode(ANY, record)))
         elif string(dig(line.quota, "rateLimitType")).startswith(QUOTA_WINDOWS):
+            if not self._requests.subscription:  # later calls are marked as they come
+                for call, _ in self.turns.held.values():
+                    call.subscription |= call.session == line.session_id
             self._requests.subscription = True
-            for call, _ in self.turns.held.values():
-                call.subscription |= call.session == line.session_id
         return self.turns.overflow()
 
     def _thread(self, line: Line) -> Thread:
