@@ -19,6 +19,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import analysis
+from benchmarks.answers import answers
 from benchmarks.running import CACHESHADOW, USUAL_CACHE, Bench, Failed, Row
 from benchmarks.startup import SMALL_STORE, startup
 
@@ -90,7 +91,7 @@ USUAL: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "size": analysis.store_size,
     "startup": startup,
 }
-ROWS = USUAL | {"tui": tui, "api": api, "ten-million": analysis.ten_million}
+ROWS = USUAL | {"again": answers, "tui": tui, "api": api, "ten-million": analysis.ten_million}
 
 
 def machine() -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.running import CACHESHADOW, Bench, Cost, Row
+from observer.store.answers import drop_answers
 
 PEER = "cacheeconomics==0.2.1"
 PEER_OPTIONS = "--from bodies --target-id anthropic/direct --allow-unreconciled --format json"
@@ -69,6 +70,7 @@ def synthetic_store(bench: Bench, requests: int) -> Path:
 
 
 def _summary(bench: Bench, home: Path, *wrapper: str) -> Cost:
+    drop_answers(home)
     return bench.run([*wrapper, CACHESHADOW, "summary"], {"CACHESHADOW_HOME": home})
 
 

@@ -138,10 +138,20 @@ class _Writer:
 
 
 def observations(
-    requests: int, days: float = 30, seed: int = 1, key: bytes = KEY, start: int = START
+    requests: int,
+    days: float = 30,
+    seed: int = 1,
+    key: bytes = KEY,
+    start: int = START,
+    run: int = 0,
 ) -> Iterator[Observation]:
-    """Exactly `requests` calls over about `days`, in time order and in bounded memory."""
+    """Exactly `requests` calls over about `days`, in time order and in bounded memory.
+
+    Another `run` has the same prompts, and conversations of its own.
+    """
     writer = _Writer(seed, key)
+    if run:
+        writer.rng, writer.numbers = random.Random(f"{seed} {run}"), count(run)
     weights = sum(app.weight for app in writer.apps)
     turns = sum(app.weight * (app.most_turns + 1) / 2 for app in writer.apps) / weights
     mean_gap = days * 86_400 * SECOND * turns / max(requests, 1)

@@ -21,6 +21,7 @@ import psutil
 
 from benchmarks.running import cpu_seconds, report
 from benchmarks.synthetic import build_store
+from observer.store.answers import drop_answers
 from observer.store.store import Store
 
 PATIENCE = 120
@@ -126,6 +127,7 @@ def main() -> None:
         with Terminal(Path(scratch, "empty"), bytecode) as terminal:  # a first run compiles
             terminal.wait_for("No traffic", terminal.started)
             terminal.quit()
+        drop_answers(home)
         with Terminal(home, bytecode) as terminal:
             measure(terminal, requests)
             report("quit", terminal.quit())

@@ -18,6 +18,7 @@ from pathlib import Path
 from benchmarks.analysis import synthetic_store
 from benchmarks.running import CACHESHADOW, USUAL_CACHE, Bench, Failed
 from benchmarks.wide_inputs import FAULTS, FILES, SHAPES, USAGE_EXPORT
+from observer.store.answers import drop_answers
 from tests.support import logs
 
 type Costs = dict[str, tuple[float, float]]  # CPU seconds and MiB, by step
@@ -88,13 +89,15 @@ def on_a_store(name: str, commands: str, bench: Bench, requests: int) -> Costs:
         middle = _middle(name, requests)
         for command in commands.split("; "):
             words = command.replace("MIDDLE", middle).replace("OUT", folder).split()
+            drop_answers(home)
             cost = bench.run([CACHESHADOW, *words], {"CACHESHADOW_HOME": home})
             costs[command.replace("OUT/", "")] = cost.cpu, cost.mebibytes
     return costs
 
 
 def through(name: str, client: str, bench: Bench, requests: int) -> Costs:
-    steps = bench.output_of("benchmarks.wide_clients", client, _store(bench, name, requests))
+    drop_answers(home := _store(bench, name, requests))
+    steps = bench.output_of("benchmarks.wide_clients", client, home)
     return {f"{client}: {step}": cost for step, cost in json.loads(steps).items()}
 
 

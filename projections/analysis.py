@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from observer.model.observation import SECOND, Api
 from observer.model.traffic import Hashes, Ints, Loss, Source, Window
 from projections.accounting.intervals import BY_CONVERSATION, Units
 from projections.accounting.receipts import Directory, Receipts
-from projections.accounting.slice_sums import Questions, SliceSums, sum_slice
+from projections.accounting.slice_sums import Grain, Questions, SliceSums, sum_slice
 from projections.accounting.spells import Spells
 from projections.capacity.curve import Question, capacity_of
 from projections.explain.assembly import assemble
@@ -21,6 +22,7 @@ from projections.explain.empty import empty_projection
 from projections.explain.lives import Lives
 from projections.explain.recipes import Recipes, merged_recipes, recipes_of
 from projections.explain.workload_views import Planner, names_of
+from projections.memo import Memo
 from projections.planning import slices
 from projections.planning.choice import Chooser, Decisions
 from projections.planning.generation import generation_calls
@@ -34,6 +36,8 @@ KEPT_CALLS = 1_200_000  # past this, slices are replayed again instead of being 
 MOST_THREADS = 4  # each holds a slice
 TIMELINE_STEPS_S = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400)
 TIMELINE_POINTS = 72
+# A table of sessions can be nearly as long as the traffic, so it is made only on request.
+USUAL_BREAKDOWNS = tuple(by for by in BREAKDOWNS if by != "session")
 
 
 @dataclass(frozen=True)
@@ -54,13 +58,14 @@ class Job:
     book: PriceBook
     slice: slices.Slice
     skip_fixes: frozenset[str]
-    kept: Replayed | None = None
+    kept: list[Replayed] | None = None  # takes the replay once it is made, if it may be held
     mended: Mended = field(default_factory=dict)
+    memo: Memo = field(default_factory=Memo)  # for results that follow from the replay
 
     def run(self, keeps_requests: bool = False) -> tuple[Replayed | None, Counter[str]]:
         """The replay, unless there is no text generation; and the slice's other calls."""
         if self.kept:
-            return without_past(self.kept, self.mended), Counter()
+            return without_past(self.kept[0], self.mended), Counter()
         loaded = self.source.load(self.slice.window, self.slice.accounts)
         since = self.slice.since
         traffic, rates = generation_calls(loaded, self.book, since)
@@ -75,6 +80,8 @@ class Job:
         replayed = replay_slice(
             traffic, rates, self.book, self.slice, self.skip_fixes, keeps_requests
         )
+        if self.kept is not None:
+            self.kept[:] = [replayed]
         return without_past(replayed, self.mended), others
 
 
@@ -90,6 +97,11 @@ class Settlement:
         assert replayed
         return Receipts(replayed, self.rows, self.decisions, self.directory)
 
+    @property
+    def memo(self) -> Memo:
+        """For results that depend neither on `directory` nor on how `rows` numbers workloads."""
+        return self.job.memo.given(self.decisions.of(self.rows))
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -99,7 +111,12 @@ class Analysis:
     spells: Spells | None = None
 
     def batches(self) -> Iterator[Receipts]:
-        return (settlement.receipts() for settlement in self.settlements)
+        return (settlement.receipts() for settlement in self.replayed())
+
+    def replayed(self) -> list[Settlement]:
+        """For one who needs every call. Slices whose sums were recalled are replayed together."""
+        each(None, Job.run, [it.job for it in self.settlements if it.job.kept == []])
+        return self.settlements
 
     def receipts(self) -> Iterator[Receipt]:
         """In time order, but account by account where an hour has too many calls for a slice."""
@@ -107,30 +124,108 @@ class Analysis:
             yield from batch.receipts()
 
 
-def _survey(job: Job, midpoint: int, keep: bool) -> tuple[Job, PlanSums | None, Counter[str]]:
-    replayed, others = job.run()
-    sums = current_sums(replayed, sum_plans(replayed, midpoint), midpoint) if replayed else None
-    return replace(job, kept=replayed) if keep else job, sums, others
+class Survey(NamedTuple):
+    """A slice that the midpoint doesn't cut has all of its sums in the first half."""
+
+    sums: PlanSums | None
+    others: Counter[str]
 
 
-def _survey_again(surveyed: tuple[Job, PlanSums], midpoint: int) -> tuple[Job, PlanSums]:
+class Settled(NamedTuple):
+    sums: SliceSums
+    recipes: Recipes
+    spells: Spells
+
+
+def _cut(job: Job, midpoint: int) -> int:
+    return midpoint if job.slice.since < midpoint < job.slice.until else job.slice.until
+
+
+def _survey(job: Job, midpoint: int) -> Survey:
+    cut = _cut(job, midpoint)
+
+    def survey() -> Survey:
+        replayed, others = job.run()
+        return Survey(replayed and current_sums(replayed, sum_plans(replayed, cut), cut), others)
+
+    sums, others = job.memo.given(cut).recall(Survey, survey)
+    if sums:
+        sums = replace(
+            sums, new_prefixes=[it.share_of(job.slice.count) for it in sums.new_prefixes]
+        )
+    return Survey(sums, others)
+
+
+def _survey_again(
+    surveyed: tuple[Job, PlanSums], mended: Mended, midpoint: int
+) -> tuple[Job, PlanSums]:
     job, whole = surveyed
-    if all(job.mended.get(key, 0) <= whole.period[0] for key in whole.keys.tolist()):
+    own = {key: mended[key] for key in whole.keys.tolist() if key in mended}
+    if not own:
         return surveyed
-    replayed, _ = job.run()
-    assert replayed
-    return job, current_sums(replayed, whole, midpoint)
+    job, cut = replace(job, mended=own, memo=job.memo.given(own)), _cut(job, midpoint)
+    if max(own.values()) <= whole.period[0]:
+        return job, whole
+
+    def survey() -> PlanSums:
+        replayed, _ = job.run()
+        assert replayed
+        return current_sums(replayed, replace(whole, new_prefixes=[]), cut)
+
+    current = job.memo.given(cut).recall(PlanSums, survey)
+    return job, replace(current, new_prefixes=whole.new_prefixes)
 
 
-def _settle(settlement: Settlement, questions: Questions) -> tuple[SliceSums, Recipes, Spells]:
-    receipts = settlement.receipts()
-    recipes = recipes_of(receipts.replayed, settlement.rows, receipts.decisions)
-    return sum_slice(receipts, questions), recipes, Spells.of(receipts)
+def _in_its_half(job: Job, sums: PlanSums, midpoint: int) -> PlanSums:
+    if job.slice.since < midpoint:
+        return sums
+    return replace(sums, sums=sums.sums[:, ::-1], plans=sums.plans[:, :, ::-1])
 
 
-def _each[T, R](
+def _settle(settlement: Settlement, questions: Questions, grain: Grain) -> Settled:
+    job, rows = settlement.job, settlement.rows
+
+    def settle() -> Settled:
+        own = np.arange(len(rows))
+        alone = Settlement(job, own, settlement.decisions.of(rows), Directory([], {}, {}))
+        receipts = alone.receipts()
+        sums = sum_slice(receipts, grain)
+        for blame in sums.blames.values() if job.memo.answers else ():
+            blame.diff = None  # no text is kept between answers
+        return Settled(
+            sums, recipes_of(receipts.replayed, own, alone.decisions), Spells.of(receipts)
+        )
+
+    sums, recipes, spells = settlement.memo.given(grain).recall(Settled, settle)
+    return Settled(
+        sums.placed(rows, settlement.directory.workloads, questions),
+        {(int(rows[row]), choice): recipe for (row, choice), recipe in recipes.items()},
+        spells.renumbered(rows),
+    )
+
+
+def _settle_all(
+    settlements: list[Settlement], questions: Questions, is_large: bool, executor: Executor | None
+) -> list[Settled]:
+    units, answers = questions.units, settlements[0].job.memo.answers
+    # With the usual tables in them, one command's sums serve the next.
+    breakdowns = tuple(sorted({*questions.breakdowns, *(USUAL_BREAKDOWNS if answers else ())}))
+    end = None if is_large else units.end
+    grain = Grain(breakdowns, questions.timeline_step, units.by_hour, end)
+    settled = each(executor, _settle, settlements, questions, grain)
+    if answers and answers.has_text:  # a diff comes from the first slice that has its cause
+        firsts = {
+            cell: n for n, it in reversed(list(enumerate(settled))) for cell in it.sums.blames
+        }
+        for n in set(firsts.values()):
+            afresh = replace(settlements[n], job=replace(settlements[n].job, memo=Memo()))
+            settled[n] = _settle(afresh, questions, grain)
+    return settled
+
+
+def each[T, R](
     executor: Executor | None, work: Callable[..., R], items: list[T], *shared: object
-) -> Iterable[R]:
+) -> list[R]:
     if executor:
         return [task.result() for task in [executor.submit(work, item, *shared) for item in items]]
     if len(items) == 1:
@@ -159,20 +254,31 @@ def analyse(
         return Analysis(empty_projection(Counter(), losses), [])
     parts = slices.split(census, slices.longest_ttl(census, book))
     keep = executor is None and (len(parts) == 1 or int(np.sum(census.calls)) <= KEPT_CALLS)
-    jobs = [Job(source, book, part, options.skip_fixes) for part in parts]
-    surveys = list(_each(executor, _survey, jobs, slices.midpoint(census), keep))
-    others = sum((counts for _, _, counts in surveys), Counter[str]())
-    surveyed = [(job, found) for job, found, _ in surveys if found]
+    is_large, midpoint = slices.is_large(census), slices.midpoint(census, parts)
+    memo = Memo.of(source, book, options.window) if is_large and not executor else Memo()
+    memo = memo.given(sorted(options.skip_fixes), len(parts) == 1)
+    jobs = [
+        Job(source, book, part, options.skip_fixes, [] if keep else None, memo=_memo_of(part, memo))
+        for part in parts
+    ]
+    surveys = each(executor, _survey, jobs, midpoint)
+    others = sum((counts for _, counts in surveys), Counter[str]())
+    surveyed = [(job, found) for job, (found, _) in zip(jobs, surveys, strict=True) if found]
     if not surveyed:
         return Analysis(empty_projection(others, losses), [])
 
-    analysis, lives = _conclude(surveyed, others, losses, options, executor)
+    def conclude() -> tuple[Analysis, Lives]:
+        total, rows = merged([_in_its_half(*it, midpoint) for it in surveyed])
+        placed = [(job, at) for (job, _), at in zip(surveyed, rows, strict=True)]
+        total = replace(total, is_large=is_large)
+        return _conclude(total, placed, others, losses, options, executor)
+
+    analysis, lives = conclude()
     fixed = lives.ended(analysis.projection.findings)
     if mended := lives.mended_at(analysis.projection, fixed):
         # What is left to save is judged again, on the calls since each fix.
-        surveyed = [(replace(job, mended=mended), found) for job, found in surveyed]
-        surveyed = list(_each(executor, _survey_again, surveyed, slices.midpoint(census)))
-        analysis, lives = _conclude(surveyed, others, losses, options, executor)
+        surveyed = each(executor, _survey_again, surveyed, mended, midpoint)
+        analysis, lives = conclude()
     projection = analysis.projection
     lives.tell(projection, fixed, mended)
     is_trace = projection.requests.estimated and not projection.input_usd.list
@@ -182,24 +288,27 @@ def analyse(
     return analysis
 
 
+def _memo_of(part: slices.Slice, memo: Memo) -> Memo:
+    accounts = None if part.accounts is None else sorted(part.accounts)
+    facts = part.lead_in_since, part.since, part.until, part.is_last, accounts
+    return memo.of_calls(part.window).given(*facts)
+
+
 def _conclude(
-    surveyed: list[tuple[Job, PlanSums]],
+    total: PlanSums,
+    jobs: list[tuple[Job, Ints]],
     others: Counter[str],
     losses: list[Loss],
     options: Options,
     executor: Executor | None,
 ) -> tuple[Analysis, Lives]:
-    total, rows = merged([found for _, found in surveyed])
     start, end = total.period
     chooser = Chooser(total)
     decisions = chooser.decide()
     directory = Directory(
         names_of(total.profiles), _ordinals(total.api_keys), _ordinals(total.users)
     )
-    settlements = [
-        Settlement(job, at, decisions, directory)
-        for (job, _), at in zip(surveyed, rows, strict=True)
-    ]
+    settlements = [Settlement(job, rows, decisions, directory) for job, rows in jobs]
     step = next(
         (step for step in TIMELINE_STEPS_S if (end - start) / SECOND / step < TIMELINE_POINTS),
         TIMELINE_STEPS_S[-1],
@@ -207,9 +316,9 @@ def _conclude(
     questions = Questions(
         options.breakdowns, step * SECOND, Units.of(start, end, len(total.active_hours))
     )
-    settled = list(_each(executor, _settle, settlements, questions))
-    sums = reduce(SliceSums.add, (each for each, _, _ in settled))
-    recipes = merged_recipes([each for _, each, _ in settled])
+    settled = _settle_all(settlements, questions, total.is_large, executor)
+    sums = reduce(SliceSums.add, (it.sums for it in settled))
+    recipes = merged_recipes([it.recipes for it in settled])
     sums.counts += others
     planner = Planner(chooser, decisions, sums, recipes, directory.workloads)
     projection = assemble(
@@ -221,6 +330,6 @@ def _conclude(
         options.breakdown_rows,
         options.gpu_hour,
     )
-    lives = Lives(Spells.joined([each for _, _, each in settled]), planner)
+    lives = Lives(Spells.joined([it.spells for it in settled]), planner)
     projection.findings += lives.standing_clocks(projection.findings)
     return Analysis(projection, settlements, questions.units, lives.spells), lives

@@ -12,15 +12,13 @@ from cacheshadow.service.questions import Question
 from observer.model.observation import SECOND
 from observer.model.traffic import Window
 from observer.store.memory import MemorySource
-from projections.analysis import Analysis, analyse
+from projections.analysis import USUAL_BREAKDOWNS, Analysis, analyse
 from projections.browse.requests import Browser
 from projections.levers.result import Levers
 from projections.result import BREAKDOWNS
 
 KEPT = 2
 MOST_DRIFT = 60 * SECOND
-# A table of sessions can be nearly as long as the traffic, so it is made only on request.
-USUAL_BREAKDOWNS = tuple(by for by in BREAKDOWNS if by != "session")
 
 
 @dataclass

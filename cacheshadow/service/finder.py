@@ -47,7 +47,7 @@ class Finder:
             return _receipt(self._analyses.current(question, asked_at), wanted)
         whole, nearby = self._analyses.held(question), self._nearby
         if whole and self._has(whole, snapshot, place):
-            return _receipt(whole, wanted)
+            return _receipt(whole, wanted, place.started_at)
         inside = nearby and overlap(nearby.window, window) == nearby.window
         if not (nearby and inside and self._has(nearby, snapshot, place)):
             nearby = self._nearby = self._among_neighbours(snapshot, place)
@@ -69,7 +69,7 @@ class Finder:
             and then.last_batch >= place.batch
             and held.window.holds(place.started_at)
             and held.version.prices == self._following.prices_version()
-            and all(job.kept for job in jobs)
+            and all(job.kept for job in jobs if job.slice.holds(place.started_at))
         )
 
 
@@ -79,17 +79,22 @@ def _reach(neighbours: Neighbours, most: int) -> int:
     return int(times[min(int(np.searchsorted(so_far, most)), len(times) - 1)])
 
 
-def _receipt(held: Held, wanted: str) -> FoundReceipt:
+def _receipt(held: Held, wanted: str, started_at: int | None = None) -> FoundReceipt:
     found: list[Receipt] = []
-    for settlement in held.analysis.settlements if wanted else ():
+    settlements = held.analysis.replayed() if started_at is None else held.analysis.settlements
+    for settlement in settlements if wanted else ():
+        if started_at is not None and not settlement.job.slice.holds(started_at):
+            continue
         kept = settlement.job.kept
         if kept and not _MADE_ID.fullmatch(wanted):
-            calls = kept.calls
+            calls = kept[0].calls
             if wanted not in calls.response_id and wanted not in calls.request_id:
                 continue
         batch = settlement.receipts()
         rows = np.flatnonzero((batch.ids == wanted) | (batch.calls.request_id == wanted))
         found += batch.receipts(rows[:1])
+    if not found and started_at is not None:  # that was the time of a duplicate, or of a poll
+        return _receipt(held, wanted)
     if not found:
         raise NotFound(_MISSING)
     return FoundReceipt(

@@ -10,6 +10,7 @@ from observer.errors import UserError
 from observer.model.bounds import shortened
 from observer.model.traffic import Loss
 from observer.store import salvage, shipped, spool, sql
+from observer.store.answers import drop_answers
 from observer.store.database import Damaged, StoreError
 from observer.store.store import Store
 
@@ -57,6 +58,18 @@ class Pruned:
 
 def prune(store: Store, selection: Selection, dry_run: bool = False, force: bool = False) -> Pruned:
     """In a store that ships, what is not yet shipped stays unless `force` is given."""
+    if dry_run:
+        return _prune(store, selection, dry_run, force)
+    drop_answers(store.home)  # which makes room for the new file
+    pruned = _prune(store, selection, dry_run, force)
+    if left := drop_answers(store.home):  # again, as a reader may have kept some meanwhile
+        raise UserError(
+            f"The calls are pruned, but sums of them are still in {left[0]}. Delete it."
+        )
+    return pruned
+
+
+def _prune(store: Store, selection: Selection, dry_run: bool, force: bool) -> Pruned:
     _wait_for_recorders(store)
     spare = not force and shipped.lock_file(store.home).exists()
     if selection == Selection() and not dry_run and (pruned := _remove_all(store, spare)):

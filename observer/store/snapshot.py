@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from duckdb import DuckDBPyConnection
+from xxhash import xxh3_64_intdigest
 
 from observer.errors import SourceChanged
 from observer.model.arrays import in_order
+from observer.model.observation import MINUTE
 from observer.model.overlaps import Corrections
 from observer.model.traffic import Blocks, Census, Loss, Traffic, Window
 from observer.store import sql
+from observer.store.answers import AnswerFolder, Answers
 from observer.store.database import Database
 from observer.store.salvage import mending
-from observer.store.schema import calls_as_of, keys_apart
+from observer.store.schema import CALLS, calls_as_of, keys_apart
 from observer.store.sql_reader import read_census, read_traffic, within
 
 
@@ -39,6 +42,27 @@ class Snapshot:
 
     def losses(self, window: Window) -> list[Loss]:
         return window.losses_among(self.all_losses)
+
+    def answers(self, window: Window, edition: str) -> Answers | None:
+        row = ", ".join(f'"{name}"' for name in CALLS)
+        with self._reading() as db:
+            edition = f"{self.generation} {edition}"
+            if not (folder := AnswerFolder.beside(self.database.path, edition)):
+                return None
+            db.register("hidden", {"id": self.corrections.hidden})
+            minutes, marks = sql.columns(
+                db,
+                f"""SELECT floor(started_at / {MINUTE})::BIGINT * {MINUTE} AS minute,
+                           (sum(hash({row})) % {1 << 64})::UBIGINT
+                    FROM {self._calls(within(window))} ANTI JOIN hidden USING (id)
+                    GROUP BY minute ORDER BY minute""",
+            ).values()
+            (has_text,) = sql.row(db, "SELECT EXISTS (FROM texts)")
+        patched = [it for it in self.corrections.billing.values() if window.holds(it.started_at)]
+        at = np.searchsorted(minutes, [it.started_at for it in patched], "right") - 1
+        patches = np.array([xxh3_64_intdigest(repr(it).encode()) for it in patched], np.uint64)
+        np.add.at(marks, at[at >= 0], patches[at >= 0])
+        return Answers(folder, minutes, marks, has_text)
 
     def _calls(self, condition: str) -> str:
         if not self.has_other_keys:

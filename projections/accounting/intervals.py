@@ -82,15 +82,11 @@ class Units:
 
     def of_calls(self, receipts: Receipts) -> tuple[Ints, int]:
         """Each call's unit, and how many conversations begin among these calls."""
-        conversation, firsts = factorize(receipts.conversation)
-        began = receipts.replayed.conversation_start[receipts.own]
-        answered = np.bincount(conversation, ~receipts.calls.failed) > 0
-        begun = int((answered & (began[firsts] >= receipts.calls.started_at[0])).sum())
-        if self.by_hour:
-            return (began // HOUR - self.start // HOUR) % len(self), begun
-        units = np.zeros(len(firsts), np.int64)
-        units[answered] = pools(int(answered.sum()))
-        return units[conversation], begun
+        keys, begun = unit_keys(receipts, self.by_hour)
+        return self.of_keys(keys), begun
+
+    def of_keys[T: (int, Ints)](self, keys: T) -> T:
+        return (keys - self.start // HOUR) % len(self) if self.by_hour else keys
 
     def describe(self, conversations: int, interpolated_share: float | None) -> Uncertainty:
         limits = "It covers sampling in this window, not the next window or the replay's own error."
@@ -112,6 +108,19 @@ class Units:
             f"most such intervals missed the true value. {limits}"
         )
         return Uncertainty("conversations", conversations, note, interpolated_share)
+
+
+def unit_keys(receipts: Receipts, by_hour: bool) -> tuple[Ints, int]:
+    """As `Units.of_calls`, but the same in any window."""
+    conversation, firsts = factorize(receipts.conversation)
+    began = receipts.replayed.conversation_start[receipts.own]
+    answered = np.bincount(conversation, ~receipts.calls.failed) > 0
+    begun = int((answered & (began[firsts] >= receipts.calls.started_at[0])).sum())
+    if by_hour:
+        return began // HOUR, begun
+    units = np.zeros(len(firsts), np.int64)
+    units[answered] = pools(int(answered.sum()))
+    return units[conversation], begun
 
 
 BY_CONVERSATION = Units(0, 0, by_hour=False)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from observer.model.observation import DAY, SECOND
+from observer.model.observation import DAY, HOUR, SECOND
 from observer.model.traffic import Floats, Ints
 from projections.accounting.intervals import percentiles, resampled, widening
 from projections.accounting.totals import ACHIEVABLE, ACTUAL, GroupTotals, totals_of
@@ -17,11 +17,27 @@ MOST_WEEKS = 4  # older traffic says little about the next month
 SLOTS = MOST_WEEKS * 7 + 1  # a day each, and one for all that is older
 MOVING = 1.25  # the spend of one week over that of the week before or after
 FEWEST_PAIRS = 3
+HOURS = 1 << 34  # more than 64 bits of microseconds hold
 
 
 def day_keys(workload: Ints, before_end: Ints) -> Ints:
     """A number for each workload's 24 hours, counted back from the window's end."""
     return workload.astype(np.int64) * SLOTS + np.minimum(before_end // DAY, SLOTS - 1)
+
+
+def hour_keys(workload: Ints, started_at: Ints) -> Ints:
+    """A number for each workload's hours on the clock, which a later call doesn't move."""
+    return workload.astype(np.int64) * HOURS + (started_at // HOUR + HOURS // 2)
+
+
+def days_of(hours: GroupTotals, end: int) -> GroupTotals:
+    """From `hour_keys` to `day_keys`. An hour that two days share is split in proportion."""
+    workload, hour = np.divmod(np.array(hours.keys), HOURS)
+    before_end = end - (hour - HOURS // 2) * HOUR
+    older = np.where(before_end < DAY, 1, np.minimum(before_end % DAY / HOUR, 1))[:, None]
+    keys = (day_keys(workload, it) for it in (before_end, np.maximum(before_end - HOUR, 0)))
+    rows = np.concatenate((hours.rows * older, hours.rows * (1 - older)))
+    return GroupTotals.of(np.concatenate(list(keys)), list(rows.T))
 
 
 def monthly(

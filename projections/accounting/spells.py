@@ -1,6 +1,6 @@
 """Each workload's calls in spells of time, cut where a cause first shows and after it last does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -130,6 +130,10 @@ class Spells:
             for name in ("workload", "times", "ids", "sums", "counts")
         }
         return cls(**columns, clocks={row: it for each in parts for row, it in each.clocks.items()})
+
+    def renumbered(self, rows: Ints) -> Spells:
+        clocks = {int(rows[row]): clock for row, clock in self.clocks.items()}
+        return replace(self, workload=rows[self.workload], clocks=clocks)
 
     def of_workload(self, workload: int) -> Spells:
         at = slice(*np.searchsorted(self.workload, (workload, workload + 1)))

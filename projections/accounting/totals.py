@@ -61,6 +61,10 @@ class GroupTotals:
     keys: list[Any]
     rows: Floats
 
+    def __post_init__(self) -> None:
+        if self.keys and isinstance(self.keys[0], list):  # tuples, as read back from a file
+            self.keys[:] = map(tuple, self.keys)
+
     @classmethod
     def of(cls, by: Names | Array, columns: list[Array]) -> GroupTotals:
         group, firsts = factorize(by.codes if isinstance(by, Names) else by)
@@ -78,6 +82,11 @@ class GroupTotals:
         for group, table in zip(groups, tables, strict=True):
             rows[np.array(group, np.int64)] += table.rows
         return cls(list(index), rows)
+
+    def renumbered(self, numbers: Ints, stride: int) -> GroupTotals:
+        """For keys that are a row of `numbers`, times `stride`, and a remainder."""
+        row, rest = np.divmod(np.array(self.keys, np.int64), stride)
+        return GroupTotals((numbers[row] * stride + rest).tolist(), self.rows)
 
     @property
     def bills(self) -> Floats:

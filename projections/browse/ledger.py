@@ -1,6 +1,6 @@
 """The few columns of every request that are needed to search and list them, in time order."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from observer.model.traffic import Floats, Names, Texts
 from projections.accounting.receipts import Receipts, iso_time
 from projections.accounting.totals import grouping
+from projections.analysis import Settlement, each
 from projections.arrays import Array, factorize
 from projections.browse.query import NAMED
 
@@ -26,8 +27,12 @@ class Ledger:
     numbers: dict[str, Array]
 
     @classmethod
-    def of(cls, batches: Iterable[Receipts]) -> Ledger:
-        parts = [_of_batch(batch, index) for index, batch in enumerate(batches)]
+    def of(cls, settlements: list[Settlement], batch: Callable[[int], Receipts]) -> Ledger:
+        def part(index: int) -> Ledger:
+            found = settlements[index].memo.recall(cls, lambda: _of_batch(batch(index)))
+            return _placed(found, settlements[index], index)
+
+        parts = each(None, part, list(range(len(settlements))))
         if not parts:
             nothing = np.zeros(0, np.int64)
             names = dict.fromkeys(NAMED, Names(nothing, []))
@@ -48,7 +53,8 @@ class Ledger:
         return values
 
 
-def _of_batch(batch: Receipts, index: int) -> Ledger:
+def _of_batch(batch: Receipts) -> Ledger:
+    """Without the names and numbers that depend on other slices."""
     calls, usd = batch.calls, batch.input_usd
     measured = calls.measured & ~calls.failed
     # One receipt of each kind says how all of that kind read, so that the two can't disagree.
@@ -64,7 +70,6 @@ def _of_batch(batch: Receipts, index: int) -> Ledger:
     names = {
         "hit": Names(kind, [example.hit for example in examples]),
         "cause": batch.cause,
-        "workload": batch.workload,
         "model": Names(
             np.where(model.among(""), calls.requested_model.codes + len(model.values), model.codes),
             model.values + calls.requested_model.values,
@@ -74,8 +79,6 @@ def _of_batch(batch: Receipts, index: int) -> Ledger:
         "team": calls.team,
         "project": calls.project,
         "session": calls.session,
-        "key": _named(grouping(batch, "key"), batch.directory.key),
-        "user": _named(grouping(batch, "user"), batch.directory.user),
         "day": _named(grouping(batch, "day"), lambda day: iso_time(day)[:10]),
         "month": _named(grouping(batch, "month"), lambda month: iso_time(month)[:7]),
     }
@@ -83,8 +86,9 @@ def _of_batch(batch: Receipts, index: int) -> Ledger:
         "call": calls.id,
         "matched": batch.replayed.calls.id[matched] * (matched >= 0),
         "conversation": batch.conversation,
-        "batch": np.full(len(batch), index, np.int32),
-        "place": np.arange(len(batch), dtype=np.int32),
+        "workload": batch.replayed.workloads.of_call[batch.own],
+        "key": np.where(calls.key != 0, calls.key, calls.account),
+        "user": calls.user,
         "time": calls.started_at,
         "failed": calls.failed,
         "measured": measured,
@@ -93,6 +97,17 @@ def _of_batch(batch: Receipts, index: int) -> Ledger:
         **{name: getattr(calls, name) * measured for name in COUNTS},
     }
     return Ledger(batch.ids, names, numbers)
+
+
+def _placed(part: Ledger, settlement: Settlement, index: int) -> Ledger:
+    numbers, directory, count = dict(part.numbers), settlement.directory, len(part.ids)
+    names = {
+        "workload": Names(settlement.rows[numbers.pop("workload")], directory.workloads),
+        "key": _named(numbers.pop("key"), directory.key),
+        "user": _named(numbers.pop("user"), directory.user),
+    }
+    numbers |= {"batch": np.full(count, index, np.int32), "place": np.arange(count, dtype=np.int32)}
+    return Ledger(part.ids, part.names | names, numbers)
 
 
 def _named(column: Names | Array, name_of: Callable[[int], str | None]) -> Names:

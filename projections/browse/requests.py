@@ -24,7 +24,7 @@ class Browser:
     def __init__(self, analysis: Analysis) -> None:
         settlements = analysis.settlements
         self._batch = lru_cache(KEPT_CALLS // SLICE_CALLS + 1)(lambda n: settlements[n].receipts())
-        self._ledger = Ledger.of(map(self._batch, range(len(settlements))))
+        self._ledger = Ledger.of(settlements, self._batch)
         self._selection = lru_cache(KEPT_QUERIES)(self._select)
 
     def count(self, query: Query) -> int:

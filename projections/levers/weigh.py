@@ -96,7 +96,7 @@ def _show_parts(
 ) -> Contents:
     cache, called = ResponseCache(options), _tools_called(analysis)
     by_token, flat_rate = ContentSums(), ContentSums()
-    for settlement in analysis.settlements:
+    for settlement in analysis.replayed():
         part = Part(settlement, analysis.units, options, cache, called)
         for lever in levers:
             lever.add(part)

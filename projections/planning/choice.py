@@ -20,6 +20,7 @@ from projections.replay.plans import PLANS, Plan
 
 LEAVE = -1
 DELIVERY_HITS = 20  # fewer predicted hits don't measure delivery
+DELIVERY_STEPS = (64, 1024)  # the fewest and the most between none and all
 NEARLY_NONE = 0.05
 BOTH_HALVES = slice(None)
 UNMARKED, EVERYTHING_MARKED, HEAD_MARKED = Plan(None, None), Plan(None, SHORT), Plan(SHORT, None)
@@ -90,6 +91,9 @@ def measured_delivery(total: PlanSums) -> Floats:
         for name in (Sum.DELIVERED, Sum.PREDICTED, Sum.PREDICTED_HITS)
     )
     by_model: Floats = np.where(hits >= DELIVERY_HITS, ratio(delivered, predicted), np.nan)
+    if total.is_large:  # rounded down by about its sampling error, which new calls seldom cross
+        steps = 2 ** np.ceil(np.log2(np.sqrt(hits).clip(*DELIVERY_STEPS)))
+        by_model = np.floor(by_model * steps) / steps
     return by_model[model]
 
 

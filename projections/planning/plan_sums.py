@@ -100,6 +100,7 @@ class PlanSums:
     users: Hashes
     active_hours: Ints
     new_prefixes: list[NewPrefixes]
+    is_large: bool = False  # see `slices.is_large`
 
 
 def sum_plans(replayed: Replayed, midpoint: int) -> PlanSums:

@@ -42,6 +42,11 @@ class PriceBook:
         self._tariffs: dict[tuple[str, ...], Tariff] = {}
         self._rules: dict[tuple[str, ...], CacheRules] = {}
 
+    def identity(self) -> tuple[object, ...]:
+        """All that prices, rules and teams depend on, beside the bundled files."""
+        own = self._own, self._own_name, self._aliases, self._flat_rate, self.discount_percent
+        return repr(own), self.teams.identity(), self._lists
+
     def declared(self, calls: Calls) -> Calls:
         """The calls with what only the user knows: their models, flat-rate plans and teams."""
         if self._aliases:

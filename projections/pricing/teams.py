@@ -31,6 +31,11 @@ class Teams:
 
     teams: dict[str, Team] = field(default_factory=dict)
     fingerprints: dict[str, list[int]] = field(default_factory=dict)  # of each team's keys
+    stored: tuple[int, ...] = ()  # those of them that a store can hold
+
+    def identity(self) -> str:
+        """For a store. The fingerprints for files differ in each process."""
+        return repr((self.teams, self.stored))
 
     def of_calls(self, calls: Calls) -> Names:
         codes, values = calls.team.codes, [*calls.team.values, *self.teams]
@@ -56,7 +61,7 @@ class Teams:
 
 
 def read_teams(path: Path, fingerprints_of: Callable[[str], list[int]]) -> Teams:
-    """A key is kept only as its fingerprints."""
+    """A key is kept only as its fingerprints, of which the last is the store's."""
     teams = {
         name: validated(table, Team, f"{path}, [{name}]") for name, table in read_toml(path).items()
     }
@@ -72,12 +77,14 @@ def read_teams(path: Path, fingerprints_of: Callable[[str], list[int]]) -> Teams
             raise UserError(f"{path} names the key in {key}, which is not set.")
         return secret
 
+    prints = {
+        name: [fingerprints_of(spelt_out(key)) for key in _each(team.keys)]
+        for name, team in teams.items()
+    }
     return Teams(
         teams,
-        {
-            name: [each for key in _each(team.keys) for each in fingerprints_of(spelt_out(key))]
-            for name, team in teams.items()
-        },
+        {name: [each for key in keys for each in key] for name, keys in prints.items()},
+        tuple(each for keys in prints.values() for key in keys for each in key[-1:]),
     )
 
 

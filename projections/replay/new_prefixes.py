@@ -19,20 +19,24 @@ class NewPrefixes:
 
     @classmethod
     def of(cls, layout: Layout, reused: Floats, own: Flags, slices: int) -> NewPrefixes:
-        limit = MOST_PREFIXES // slices
+        """Shallowest first. Only whether there are other slices matters here."""
         if slices == 1:
             return cls(np.zeros(0, np.uint64), np.zeros(0, np.float32))
         prompts = layout.prompts
         visits = np.flatnonzero(layout.prefixes.earlier < 0)
         visits = visits[own[prompts.call[visits]]]
-        if len(visits) > limit:
-            depth = visits - prompts.first[prompts.call[visits]]
-            visits = np.sort(visits[np.argsort(depth, kind="stable")[:limit]])
+        depth = visits - prompts.first[prompts.call[visits]]
+        visits = visits[np.argsort(depth, kind="stable")[: MOST_PREFIXES // 2]]
         call, tokens = prompts.call[visits], layout.sizes.tokens
         scale = layout.sizes.scale[call]
         before = np.where(visits > prompts.first[call], tokens[visits - 1], 0) * scale
         added = np.maximum(tokens[visits] * scale - np.maximum(before, reused[call]), 0)
         return cls(layout.prefixes.hash[layout.prefixes.node[visits]], added.astype(np.float32))
+
+    def share_of(self, slices: int) -> NewPrefixes:
+        if len(self.hash) <= (limit := MOST_PREFIXES // slices):
+            return self
+        return NewPrefixes(self.hash[:limit].copy(), self.tokens[:limit].copy())
 
 
 def reused_across(slices: list[NewPrefixes]) -> float:

@@ -1,0 +1,314 @@
+"""An answer that uses what was kept equals one that doesn't, and replays only what has changed."""
+
+import os
+import shutil
+from compression import zstd
+from concurrent.futures import ThreadPoolExecutor
+from copy import replace
+from pathlib import Path
+from random import Random
+from types import SimpleNamespace
+
+import msgspec
+import numpy as np
+import pytest
+
+from benchmarks.synthetic import KEY, START, observations
+from cacheshadow.options.reading import Reading
+from observer.errors import SourceChanged
+from observer.model.observation import DAY, HOUR
+from observer.model.traffic import Window
+from observer.store import answers
+from observer.store.pruning import Selection, prune
+from observer.store.store import Store
+from projections import analysis, memo
+from projections.analysis import Options, analyse
+from projections.browse.query import Query
+from projections.browse.requests import Browser
+from projections.planning import slices
+from projections.pricing import PriceBook
+from projections.pricing.entries import Alias
+from projections.pricing.teams import Team, Teams
+from projections.repairs.catalog import REPAIRS
+from tests.projections.repairs.test_repairs import FAULTS
+from tests.projections.test_invariants import CHECKS, odd_traffic
+from tests.support.scripted import write_log
+from tests.support.shop_traffic import faulty, in_turn, logged, mended
+
+CALLS = list(observations(1000, days=10))
+FIRST = 850
+
+
+@pytest.fixture(autouse=True)
+def replays(monkeypatch):
+    """Small traffic counts as large. The value lists the slices that have been replayed."""
+    monkeypatch.setattr(slices, "SLICE_CALLS", 400)
+    monkeypatch.setattr(slices, "LARGE_CALLS", 0)
+    monkeypatch.setattr(memo, "_code", lambda: "this version")
+    made, replay = [], analysis.replay_slice
+
+    def counted(traffic, rates, book, part, *rest):
+        made.append(part)
+        return replay(traffic, rates, book, part, *rest)
+
+    monkeypatch.setattr(analysis, "replay_slice", counted)
+    return made
+
+
+@pytest.fixture
+def store(home):
+    Store(home).add(CALLS[:FIRST], KEY)
+    return Store(home)
+
+
+def kept(store):
+    return sorted(store.home.glob(f"{answers.PREFIX}*/*"))
+
+
+def forgetful(snapshot):
+    return SimpleNamespace(census=snapshot.census, load=snapshot.load, losses=snapshot.losses)
+
+
+def answer(source, book=None, **options):
+    found = analyse(source, book or PriceBook(), Options(**options))
+    return msgspec.json.encode([found.projection, Browser(found).page(Query(), 0, 10_000)])
+
+
+@pytest.fixture
+def checked(replays):
+    """Compares an answer with the cold one. Gives the slices that it had to replay."""
+
+    def check(store, book=None, **options):
+        cold = answer(forgetful(store.snapshot()), book, **options)
+        replays.clear()
+        assert answer(store.snapshot(), book, **options) == cold
+        return set(replays)
+
+    return check
+
+
+def imported(home, log, keep_text=False):
+    Store(home).add(Reading([log], keep_text=keep_text).observations(KEY, []), KEY)
+    return Store(home)
+
+
+def late(call, **changes):
+    return replace(call, id=call.id + 1, response_id=f"{call.response_id}-late", **changes)
+
+
+def test_only_the_slices_that_changed_are_replayed(home, checked):
+    # With every predicted read delivered, a few more calls leave the plans as they are.
+    calls = [it for it in observations(2400, days=10) if it.label in ("classifier", "titles")]
+    (store := Store(home)).add(calls[:-5], KEY)
+    assert len(checked(store)) > 2
+    assert not checked(store)
+    store.add(calls[-5:], KEY)
+    assert {each.is_last for each in checked(store)} == {True}
+    store.add([late(calls[50])], KEY)
+    assert {each.holds(calls[50].started_at) for each in checked(store)} == {True}
+    checked(store, window=Window(calls[1].started_at))
+    moved = checked(store, window=Window(since := calls[7].started_at))
+    assert {each.since for each in moved} == {since}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_sequence_of_changes_gives_the_cold_answer(seed, store, checked):
+    random, more = Random(seed), iter(CALLS[FIRST:])
+
+    def some(count=3):
+        return random.sample(CALLS[:FIRST], count)
+
+    def grown(call):
+        return replace(call, usage=replace(call.usage, output=call.usage.output + 999))
+
+    def seen_again(call):
+        return replace(call, id=call.id + 2, origin="litellm", blocks=[], body_hash=0, team="found")
+
+    def relabel():
+        with store.database.exclusive(), store.database.transaction() as db:
+            db.execute("UPDATE calls SET label = 'renamed' WHERE id = ?", [some()[0].id])
+
+    changes = [
+        lambda: store.add([next(more) for _ in range(random.choice((1, 20, 100)))], KEY),
+        lambda: store.add([late(it, label="newcomer", key=77) for it in some()], KEY),
+        lambda: store.add(map(grown, some()), KEY),
+        lambda: store.add(map(seen_again, some()), KEY),
+        lambda: store.add([late(some()[0], started_at=START - DAY)], b"another key".ljust(32)),
+        lambda: prune(store, Selection(START + random.randrange(48) * HOUR)),
+        relabel,
+    ]
+    checked(store)
+    for change in random.sample(changes, len(changes)):
+        change()
+        assert checked(store)
+
+
+def test_a_restored_copy_that_went_another_way_is_not_taken_for_the_store(store, checked):
+    backup = store.database.path.read_bytes()
+    store.add([late(CALLS[9], label="one")], KEY)
+    checked(store)
+    store.database.path.write_bytes(backup)
+    store.add([late(CALLS[9], label="other")], KEY)
+    assert checked(store)
+
+
+def test_prices_rules_and_the_version_drop_what_was_kept(store, checked, tmp_path, monkeypatch):
+    def book_with(entry):
+        (file := tmp_path / "prices.toml").write_text(entry)
+        return PriceBook(file)
+
+    rules = '[[rules]]\nmodel = "claude-haiku-4-5"\nminimum = {}'
+    books = [
+        PriceBook(discount_percent=10),
+        PriceBook(flat_rate=("titles",)),
+        PriceBook(aliases=(Alias("gpt-4.1-mini", "gpt-4o"),)),
+        *(PriceBook(teams=Teams({"a": Team()}, {"a": [key]}, (key,))) for key in (1, 2)),
+        *(book_with(rules.format(tokens)) for tokens in (100, 9000)),
+    ]
+    window = Window(until=START + 2 * DAY)
+    for book in books:
+        before = kept(store)
+        assert checked(store, book, window=window)
+        assert not set(before) & set(kept(store))
+    before = kept(store)
+    monkeypatch.setattr(memo, "_code", lambda: "the next version")
+    assert checked(store, books[-1], window=window)
+    assert not set(before) & set(kept(store))
+
+
+def test_options_have_results_of_their_own(store, checked):
+    checked(store, breakdowns=())
+    assert not checked(store, breakdowns=("model", "workload"), monthly_spend=1000)
+    assert checked(store, breakdowns=("session",))
+    assert checked(store, skip_fixes=frozenset(["order_tools"]))
+    assert checked(store, window=Window(START + DAY, START + 9 * DAY))
+
+
+def test_a_fixed_finding_is_recalled(home, tmp_path, checked, monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_CALLS", 50)
+    store = imported(home, logged(tmp_path, in_turn((90, faulty), (90, mended), every=280)))
+    checked(store)
+    assert not checked(store)
+    assert b'"status":"fixed"' in answer(store.snapshot())
+
+
+@pytest.mark.parametrize("repair", REPAIRS, ids=lambda repair: repair.name)
+def test_every_repair_is_recalled_as_it_was_found(repair, home, tmp_path, checked):
+    store = imported(home, logged(tmp_path, FAULTS[repair.name]()))
+    answer(store.snapshot())
+    assert not checked(store)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_odd_traffic_is_recalled_and_adds_up(seed, home, tmp_path, checked, monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_CALLS", 10)
+    store = imported(home, write_log(tmp_path / "odd.jsonl", odd_traffic(seed)))
+    answer(store.snapshot())
+    assert not checked(store)
+    recalled = analyse(store.snapshot(), PriceBook())
+    for check in CHECKS:
+        check(recalled)
+
+
+def test_kept_text_is_shown_and_never_written(home, tmp_path, checked, monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_CALLS", 30)
+    log = logged(tmp_path, in_turn((100, faulty), every=280))
+    checked(store := imported(home, log))
+    imported(home, log, keep_text=True)  # the same calls, so only their text is new
+    assert len(checked(store)) == 1
+    assert b"+Current time" in answer(store.snapshot())
+    answers.drop_answers(home)
+    checked(store)
+    written = b"".join(zstd.decompress(file.read_bytes()[16:]) for file in kept(store))
+    assert b"claude-sonnet-4-6" in written
+    assert b"Current time" not in written
+    assert b"parcel" not in written
+
+
+def test_a_damaged_or_foreign_file_is_a_miss(store, checked):
+    checked(store)
+    files = kept(store)
+    assert {(it.stat().st_mode & 0o777, it.parent.stat().st_mode & 0o777) for it in files} == {
+        (0o600, 0o700)
+    }
+    folder, other = answers.AnswerFolder(files[0].parent, 1 << 30), files[-1].read_bytes()
+    damages = [
+        lambda file: file.write_bytes(b""),
+        lambda file: file.write_bytes(file.read_bytes()[:-9]),
+        lambda file: file.write_bytes(file.read_bytes()[:-9] + bytes(9)),
+        lambda file: file.write_bytes(other),
+        lambda file: folder.put(file.name, b"not compressed"),
+        lambda file: folder.put(file.name, zstd.compress(memo.encoded([{"sums": 1}, None]))),
+        lambda file: (file.unlink(), os.mkfifo(file)),
+    ]
+    for number, file in enumerate(files):
+        damages[number % len(damages)](file)
+    assert checked(store)
+    assert not checked(store)
+
+
+def test_a_folder_that_cannot_be_made_leaves_the_answer_as_it_is(store, checked):
+    checked(store)
+    shutil.rmtree(folder := kept(store)[0].parent)
+    folder.write_text("in the way")
+    assert checked(store)
+
+
+def test_another_users_store_gets_no_files(store, checked, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: store.database.path.stat().st_uid + 1)
+    checked(store)
+    assert not list(store.home.glob(f"{answers.PREFIX}*"))
+
+
+@pytest.mark.parametrize("selection", [Selection(), Selection(labels=("titles",)), Selection(1)])
+def test_prune_leaves_nothing_even_beside_a_reader(selection, store):
+    held = analyse(snapshot := store.snapshot(), PriceBook())
+    prune(store, selection, dry_run=True)
+    assert kept(store)
+    pruned = prune(store, selection)
+    Browser(held)  # which has its replays, and would keep its rows
+    if pruned.calls:
+        with pytest.raises(SourceChanged):
+            snapshot.answers(Window(), "")
+    assert not list(store.home.glob(f"{answers.PREFIX}*"))
+
+
+def test_readers_at_once_agree(store):
+    cold = answer(forgetful(store.snapshot()))
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(lambda _: answer(store.snapshot()), range(4))) == {cold}
+
+
+def test_the_least_lately_used_make_room(tmp_path):
+    folder = answers.AnswerFolder(tmp_path, room=3500)
+    for age, key in enumerate("abc"):
+        folder.put(key, bytes(1000))
+        os.utime(tmp_path / key, (age, age))
+    assert folder.get("a") == bytes(1000)
+    folder.put("d", bytes(1000))
+    folder.put("too large", bytes(4000))
+    assert sorted(it.name for it in tmp_path.iterdir()) == ["a", "c", "d"]
+
+
+def test_the_version_is_the_code_that_this_process_runs(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(memo, "_LOADED_AT", float("inf"))
+    version, read = memo._code.__wrapped__(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda it: read(it) + b" " * (it.suffix == ".toml"))
+    assert memo._code.__wrapped__() not in (version, "")
+    monkeypatch.setattr(memo, "_LOADED_AT", 0)
+    assert memo._code.__wrapped__() == ""
+
+
+def test_what_is_rounded_for_large_traffic_stays_near_the_exact_figures(store, monkeypatch):
+    rounded = analyse(store.snapshot(), PriceBook()).projection
+    monkeypatch.setattr(slices, "LARGE_CALLS", 10**9)
+    exact = analyse(store.snapshot(), PriceBook()).projection
+    assert rounded.input_usd.actual == pytest.approx(exact.input_usd.actual)
+    assert rounded.monthly.bill_usd == pytest.approx(exact.monthly.bill_usd, rel=0.01)
+    assert rounded.cross_checked_usd == pytest.approx(exact.cross_checked_usd, rel=0.05)
+    delivery = np.array(
+        [[it.delivery or 0 for it in each.fidelity.by_model] for each in (rounded, exact)]
+    )
+    lowered = delivery[1] - delivery[0]
+    assert 0 <= lowered.min() < lowered.max() < 1 / 64
