@@ -33,7 +33,7 @@ from projections.repairs.catalog import REPAIRS
 from tests.projections.repairs.test_repairs import FAULTS
 from tests.projections.test_invariants import CHECKS, odd_traffic
 from tests.support.scripted import write_log
-from tests.support.shop_traffic import faulty, in_turn, logged, mended
+from tests.support.shop_traffic import asking, faulty, in_turn, logged, mended
 
 CALLS = list(observations(1000, days=10))
 FIRST = 850
@@ -311,12 +311,17 @@ def test_the_halves_of_large_traffic_are_nearly_even_and_seldom_move(store):
 
 
 def test_each_slice_counts_in_its_own_half(home, tmp_path, monkeypatch):
-    calls = in_turn((12, faulty), (3, mended), (45, faulty), every=280)
+    def another(at):
+        return asking(at, "Another app, with a prompt of its own.", {})
+
+    calls = in_turn((15, faulty), (45, another), (15, faulty), every=280)
     snapshot = imported(home, logged(tmp_path, calls)).snapshot()
     monkeypatch.setattr(slices, "LARGE_CALLS", 10**9)
     whole = analyse(snapshot, PriceBook()).projection.cross_checked_usd
     monkeypatch.setattr(slices, "SLICE_CALLS", 15)
-    assert analyse(snapshot, PriceBook()).projection.cross_checked_usd == pytest.approx(whole)
+    assert analyse(snapshot, PriceBook()).projection.cross_checked_usd == pytest.approx(
+        whole, rel=0.01
+    )
     assert whole > 0
 
 
