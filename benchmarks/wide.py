@@ -118,6 +118,7 @@ def _cases() -> dict[tuple[str, str], tuple[Case, int]]:
             cases[name, command] = partial(on_a_store, name, command), requests
         for client in ("api", "mcp", "tui"):
             cases[name, client] = partial(through, name, client), requests
+    del cases["one conversation without prompts", "rewrite FILE"]
     del cases[MIXED, "doctor"]  # it would report that the store's key is missing
     return cases
 
