@@ -57,7 +57,7 @@ class Memo:
                 return decoded(zstd.decompress(packed), kind)
         made = make()
         with suppress(TypeError, ValueError, OverflowError):  # such as half a character in a name
-            folder.put(key, zstd.compress(encoded(made), level=-1))
+            folder.put(key, zstd.compress(encoded(made), level=1))
         return made
 
 
