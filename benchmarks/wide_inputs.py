@@ -116,7 +116,7 @@ def in_dialect(dialect: str, number: int, chat: Chat) -> Json:
         source = {"type": "base64", "media_type": "image/png", "data": chat.image}
         plain.insert(0, {"role": "user", "content": [{"type": "image", "source": source}]})
     claude = {"model": logs.CLAUDE, "system": chat.system, "messages": plain}
-    answer: Json = {"id": f"id_{number}", "usage": {"input_tokens": tokens, "output_tokens": 9}}
+    answer: Json = {"id": f"id_{number}", "usage": logs.claude_usage(tokens)}
     request: Json
     match dialect:
         case "anthropic":
@@ -131,6 +131,7 @@ def in_dialect(dialect: str, number: int, chat: Chat) -> Json:
         case "responses":
             url = "https://api.openai.com/v1/responses"
             request = {"model": "gpt-5", "instructions": chat.system, "input": plain}
+            answer["usage"] = {"input_tokens": tokens, "output_tokens": 9}
         case "gemini":
             url = f"{GOOGLE}/models/gemini-2.5-pro:generateContent"
             contents = [{"role": role, "parts": [{"text": text}]} for role, text in said]
