@@ -13,6 +13,10 @@ class Tokens(Struct):
     cache_write_1h: int = 0
     output: int = 0
 
+    @property
+    def input(self) -> int:
+        return self.input_uncached + self.cache_read + self.cache_write
+
 
 class InputUsd(Struct):
     list: float = 0.0

@@ -111,6 +111,27 @@ class Calls:
         """The model read the prompt: the call neither failed nor came from a gateway's cache."""
         return ~(self.failed | self.gateway_cached)
 
+    @property
+    def input_tokens(self) -> Ints:
+        return self.input_uncached + self.cache_read + self.cache_write
+
+    @property
+    def long_writes(self) -> Ints:
+        """The part of `cache_write` that is billed at the long TTL's rate."""
+        return self.cache_write_1h + self.cache_write_12h
+
+    @property
+    def self_hosted(self) -> Flags:
+        return ~self.server.among("")
+
+    @property
+    def has_prompt(self) -> Flags:
+        return ~self.shape.among("")
+
+    @property
+    def key_or_account(self) -> Hashes:
+        return np.where(self.key != 0, self.key, self.account)
+
     def side_calls_at(self, row: int) -> tuple[SideCall, ...]:
         return tuple(self.side_calls[row])
 

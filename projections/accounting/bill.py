@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from observer.model.traffic import Flags, Floats, Names
-from projections.accounting.receipts import RATES, Receipts
+from projections.accounting.receipts import Receipts
 from projections.accounting.totals import GroupTotals
 from projections.arrays import Array, factorize
 from projections.pricing import fees
+from projections.pricing.rates import RATES, tokens_by_rate
 from projections.pricing.unknown_cache import LOGGED_USD
 from projections.result import LoggedCost, PriceUsed
 
@@ -103,10 +104,8 @@ def _prices(receipts: Receipts) -> GroupTotals:
     calls, rates, rows = receipts.calls, receipts.rates, np.flatnonzero(receipts.billed)
     named = (calls.provider, calls.model, rates.source)
     price, firsts = factorize(*(column.codes[rows] for column in named))
-    long = calls.cache_write_1h + calls.cache_write_12h
-    counts = (calls.input_uncached, calls.cache_read, calls.cache_write - long, long, calls.output)
     columns: list[Array] = [np.ones(len(rows))]
-    for name, count in zip(RATES, counts, strict=True):
+    for name, count in zip(RATES, tokens_by_rate(calls), strict=True):
         rate, tokens = getattr(rates, name)[rows], (count * ~calls.subscription)[rows]
         columns += [rate, tokens, rate * tokens]
     return GroupTotals(

@@ -30,7 +30,7 @@ def computed_tables(receipts: Receipts) -> dict[str, GroupTotals]:
         planned[variant.rows[used]] = variant.billing.within_room(planned[variant.rows])[used]
     gained = gain(planned)
 
-    is_local = ~calls.server.among("")
+    is_local = calls.self_hosted
     is_known = calls.served & calls.measured & (calls.cache_reported | is_replayed & is_local)
     is_known &= is_local | calls.estimated | ~calls.model.among("")  # else a price is only unknown
     total = billing.total[own]

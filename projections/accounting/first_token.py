@@ -67,7 +67,7 @@ def wait_sums(calls: Calls, workload: Ints, read: Floats, known: Flags) -> Group
 
     wait = (calls.first_byte_at - calls.started_at)[rows]
     at_once = (calls.ended_at - calls.first_byte_at)[rows] < STREAMED * wait
-    total = (calls.input_uncached + calls.cache_read + calls.cache_write)[rows]
+    total = calls.input_tokens[rows]
     tokens = (total - read[rows], read[rows], calls.output[rows] * at_once)
     levels = [*(it / UNIT for it in tokens), attention(read[rows], total), wait / SECOND]
     before = previous(workload[rows], calls.route.codes[rows])

@@ -16,7 +16,7 @@ from projections.arrays import Array
 from projections.causes import CAUSE_NAMES, CAUSES, Is, causes_that
 from projections.planning.choice import Decisions, repairs_of
 from projections.planning.replayed import Replayed
-from projections.pricing.rates import Rates
+from projections.pricing.rates import RATES, Rates
 from projections.pricing.repricing import is_same_model, reference_usd
 from projections.replay.as_sent import Outcome
 from projections.replay.plans import PLANS
@@ -24,7 +24,6 @@ from projections.result import Basis, Buckets, Disposition, Hit, InputUsd, Recei
 
 PRICES: tuple[str, ...] = InputUsd.__struct_fields__
 TOKENS: tuple[str, ...] = Tokens.__struct_fields__
-RATES = ("input", "read", "write", "write_long", "output")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -146,9 +145,6 @@ class Receipts:
         for row in np.flatnonzero(ids == "").tolist():
             ids[row] = self.replayed.id_of(row + self.first)
         return ids
-
-    def receipt(self, row: int) -> Receipt:
-        return next(self.receipts(np.array([row])))
 
     def receipts(self, rows: Ints | None = None) -> Iterator[Receipt]:
         for some in batched(range(len(self)) if rows is None else rows.tolist(), 4096):

@@ -114,7 +114,7 @@ def sum_slice(receipts: Receipts, grain: Grain) -> SliceSums:
     live = calls.served
     rates, gains = receipts.rates, np.maximum(unrealized, 0)
     paid = receipts.billed & by_token
-    long = calls.cache_write_1h + calls.cache_write_12h
+    long = calls.long_writes
     premium = (calls.cache_write - long) * (rates.write - rates.input) + long * (
         rates.write_long - rates.input
     )
@@ -154,13 +154,13 @@ def _coverage(receipts: Receipts) -> Counter[str]:
         "estimated": live & calls.estimated,
         "errors": calls.failed,
         "subscription": calls.subscription,
-        "without_prompt": live & calls.shape.among("") & ~calls.origin.among("live", "block_trace"),
+        "without_prompt": live & ~calls.has_prompt & ~calls.origin.among("live", "block_trace"),
         "unknown_rules": live & ~rules.known[receipts.own],
         "without_stream_usage": unmeasured & ~calls.aborted & calls.api.among(Api.OPENAI_CHAT),
         "cache_unknown": receipts.rates.cache_unknown,
         "output_unmeasured": live & calls.measured & ~calls.output_reported,
         "gateway_cached": calls.gateway_cached,
-        "self_hosted": live & ~calls.server.among(""),
+        "self_hosted": live & calls.self_hosted,
         "cache_counted": live & calls.measured & calls.cache_reported,
         "cache_uncounted": live & calls.measured & ~calls.cache_reported,
     }

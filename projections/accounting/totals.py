@@ -120,6 +120,6 @@ def grouping(receipts: Receipts, by: str) -> Names | Array:
         months = calls.started_at.astype("datetime64[us]").astype("datetime64[M]")
         return months.astype("datetime64[us]").astype(np.int64)
     if by == "key":
-        return np.where(calls.key != 0, calls.key, calls.account)
+        return calls.key_or_account
     column: Names | Array = receipts.workload if by == "workload" else getattr(calls, by)
     return column

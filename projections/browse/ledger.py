@@ -87,7 +87,7 @@ def _of_batch(batch: Receipts) -> Ledger:
         "matched": batch.replayed.calls.id[matched] * (matched >= 0),
         "conversation": batch.conversation,
         "workload": batch.replayed.workloads.of_call[batch.own],
-        "key": np.where(calls.key != 0, calls.key, calls.account),
+        "key": calls.key_or_account,
         "user": calls.user,
         "time": calls.started_at,
         "failed": calls.failed,

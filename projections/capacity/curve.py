@@ -41,9 +41,9 @@ def capacity_of(
     traffic = source.load(window)
     calls = with_server_facts(book.declared(traffic.calls))
     kept = calls.served & ~calls.api.among(*NOT_GENERATION)
-    kept &= ~calls.shape.among("") | calls.origin.among("block_trace")
+    kept &= calls.has_prompt | calls.origin.among("block_trace")
     if question.self_hosted_only:
-        kept &= ~calls.server.among("") | calls.origin.among("block_trace")
+        kept &= calls.self_hosted | calls.origin.among("block_trace")
     if not kept.any():
         return None
     sent = _Sent(take(replace(traffic, calls=calls), np.flatnonzero(kept)), book)
@@ -118,12 +118,12 @@ class _Sent:
         self.model, firsts = factorize(model_scope(calls))
         self.models = len(firsts)
         own_caches = factorize(cache_scope(calls))[1]
-        own_caches = own_caches[~calls.server.among("")[own_caches]]
+        own_caches = own_caches[calls.self_hosted[own_caches]]
         self.replicas = int(np.bincount(self.model[own_caches]).max(initial=1))
 
         # One density for each model, so that a block is the same size whichever call sends it.
         chars = np.add.reduceat(self.prompts.size, self.prompts.first, dtype=np.int64)
-        billed = calls.input_uncached + calls.cache_read + calls.cache_write
+        billed = calls.input_tokens
         reported = np.where(calls.prompt_tokens > 0, calls.prompt_tokens, billed)
         above, below = (
             sums(self.model, it * (reported > 0), self.models) for it in (reported, chars)

@@ -12,7 +12,6 @@ from projections.accounting.receipts import Receipts
 from projections.arrays import ratio, sums
 from projections.context.result import Contents, PartKind, Share, ToolCost
 from projections.context.sent import Sent
-from projections.pricing.repricing import input_tokens
 from projections.prompts.visits import LATE_INSTRUCTIONS, Prompts
 
 PARTS: list[str] = list(get_args(PartKind.__value__))
@@ -48,11 +47,11 @@ class ContentSums:
         """Takes the chosen ones of a slice's own calls. Without `sent`, none has a prompt."""
         chosen = chosen & receipts.billed
         self.requests += int(chosen.sum())
-        assumed = chosen & receipts.rates.cache_unknown & ~receipts.rates.from_log
+        assumed = chosen & receipts.rates.assumed
         self._assumed_usd += float(receipts.input_usd["actual"][assumed].sum())
         billed = (
             *map(receipts.input_usd.__getitem__, ("actual", "list")),
-            input_tokens(receipts.calls),
+            receipts.calls.input_tokens,
             receipts.input_usd["list"] * receipts.rates.cache_unknown,
         )
         rest = np.array([*(column[chosen].sum() for column in billed), 0.0])
@@ -62,7 +61,7 @@ class ContentSums:
 
     def _add_blocks(self, sent: Sent, receipts: Receipts, chosen: Flags) -> Floats:
         prompts, replayed = sent.prompts, sent.replayed
-        at: Ints = np.flatnonzero(prompts.spread(chosen & sent.has_prompt))
+        at: Ints = np.flatnonzero(prompts.spread(chosen & replayed.calls.has_prompt))
         tokens = sent.tokens[at] * sent.scale[at]
         list_usd = tokens * replayed.rates.input[prompts.call[at]]
         unknown_usd = list_usd * replayed.rates.cache_unknown[prompts.call[at]]

@@ -15,7 +15,7 @@ from projections.prompts.history import CHARS_PER_TOKEN
 
 def billed_rate(calls: Calls, rates: Rates, call: Ints, begin: Floats, end: Floats) -> Floats:
     """The mean rate of a stretch of tokens. A prompt is read, then written, then plain input."""
-    long = calls.cache_write_1h + calls.cache_write_12h
+    long = calls.long_writes
     usd, edge = np.zeros(len(call)), np.zeros(len(call))
     for tokens, rate in (
         (calls.cache_read, rates.read),
@@ -48,9 +48,8 @@ class Sent:
         self.served = as_served(traffic, replayed.rules)
         self.layout, self.talks, *_ = lay_out_as_sent(self.served, replayed.rules)
         self.prompts = self.layout.prompts
-        self.has_prompt: Flags = ~replayed.calls.shape.among("")  # by call
         # Without cache counts, a token could have cost a tenth of what it seems to.
-        self.is_costed: Flags = self.has_prompt & ~replayed.rates.cache_unknown  # by call
+        self.is_costed: Flags = replayed.calls.has_prompt & ~replayed.rates.cache_unknown  # by call
 
     @cached_property
     def tokens(self) -> Floats:
@@ -110,6 +109,4 @@ class Sent:
         return unused
 
     def _each(self, running: Floats) -> Floats:
-        each = np.diff(running, prepend=0)
-        each[self.prompts.first] = running[self.prompts.first]
-        return np.maximum(each, 0)
+        return np.maximum(self.prompts.increments(running), 0)

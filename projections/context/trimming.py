@@ -62,7 +62,7 @@ def replay_trimmed(sent: Sent, trim: Trim, delivery: Floats) -> Saving:
     is_cacheable: Flags = (cached >= billing.minimum) | (tokens == 0)
     read *= is_cacheable
     cached = np.maximum(cached * is_cacheable, read)
-    long: Array = calls.cache_write_1h + calls.cache_write_12h
+    long: Array = calls.long_writes
     marked_long: Array = outcome.cached_long * billing.scale * (calls.cache_write == 0)
     cached_long: Array = np.where(long > 0, left_of(calls.cache_read + long), marked_long)
     cached_long = np.clip(cached_long, read, cached)

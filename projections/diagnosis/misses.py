@@ -13,7 +13,7 @@ from projections.diagnosis.own_servers import fits_eviction, on_any_replica
 from projections.pricing.rule_columns import LONG, SHORT, model_scope
 from projections.prompts.conversations import Conversations
 from projections.prompts.workloads import Workloads
-from projections.replay.as_sent import AsSent, requests_long
+from projections.replay.as_sent import AsSent, is_comparable, requests_long
 from projections.replay.layout import Layout
 from projections.replay.placement import Placement
 
@@ -117,7 +117,7 @@ class Examiner:
         nothing = np.zeros(len(self.rows))
         head = self._miss(breaks, head_end, nothing, self.head_tokens).otherwise(self._reported())
         history = self._miss(breaks, reused, self.head_tokens, nothing + np.inf)
-        if (is_own := self.live & ~self.calls.server.among("")).any():
+        if (is_own := self.live & self.calls.self_hosted).any():
             head = head.otherwise(self._not_kept(is_own))
             history = history.otherwise(self._on_another_replica(is_own))
 
@@ -339,9 +339,8 @@ class Examiner:
     def _receipt_cause(self, miss: Ints, missed: Floats, horizon: int) -> Ints:
         sent, rules, calls, outcome = self.sent, self.rules, self.calls, self.as_sent.outcome
         known = rules.known
-        comparable = known & calls.measured & calls.cache_reported & (calls.cache_resource == 0)
         slack = self._reported_slack
-        undelivered = (outcome.read - self.reported) * comparable
+        undelivered = (outcome.read - self.reported) * is_comparable(calls, rules)
         needed_soon, needed = map(sent.tokens_at, sent.needed)
         cold, in_sight = self.got == 0, calls.started_at + rules.ttl[LONG] < horizon
         too_short = np.where(self.reusable > 0, self.reusable, sent.sizes.total) < rules.minimum

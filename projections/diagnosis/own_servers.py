@@ -30,7 +30,7 @@ def fits_eviction(sent: Layout, calls: Calls, missed: Flags, hit: Flags) -> Flag
 
 def on_any_replica(sent: Layout, calls: Calls) -> tuple[Floats, Ints] | None:
     """The tokens of each call that any replica of its model was sent, and the call that did."""
-    rows = np.flatnonzero(~calls.server.among(""))
+    rows = np.flatnonzero(calls.self_hosted)
     models, caches = model_scope(calls), cache_scope(calls)
     if len(np.unique(models[rows])) == len(np.unique(caches[rows])):
         return None

@@ -8,7 +8,7 @@ from observer.model.traffic import Calls, Flags
 from projections.levers.lever import Breakdown, Context, Lever
 from projections.levers.part import Part, is_named, named
 from projections.levers.result import Ledger, Row
-from projections.pricing.repricing import everywhere, input_tokens, token_usd
+from projections.pricing.repricing import everywhere, token_usd
 
 BATCH = "batch"
 
@@ -41,7 +41,7 @@ class Batch(Lever):
 
         today, already = token_usd(calls, part.rates), calls.service_tier.among(BATCH)
         self.realized.add(part, offered & already, token_usd(calls, standard) - today)
-        uncached = input_tokens(calls) * batch.input + calls.output * batch.output
+        uncached = calls.input_tokens * batch.input + calls.output * batch.output
         saving = today - np.where(loses_caching(calls), uncached, token_usd(calls, batch))
         waits = named(calls.label, can_wait) | named(workload, can_wait)
         movable = offered & ~already

@@ -8,7 +8,6 @@ from projections.context.sent import billed_rate
 from projections.levers.lever import Amount, Context, Lever
 from projections.levers.part import Part
 from projections.levers.result import Ledger
-from projections.pricing.repricing import input_tokens
 from projections.prompts.history import CHARS_PER_TOKEN
 
 SHORTEST_REPEAT = 200  # characters; a second "yes" is not redundant
@@ -26,7 +25,7 @@ class Cleanup(Lever):
         self.padding, self.repeated, self.tokens = Amount(context), Amount(context), 0.0
 
     def add(self, part: Part) -> None:
-        covered = part.paid & ~part.calls.shape.among("")
+        covered = part.paid & part.calls.has_prompt
         self.cover(covered, part.live)
         if not covered.any():
             return
@@ -41,7 +40,7 @@ class Cleanup(Lever):
         padded = (blocks.padding > 0)[block] & covered[call] & ~again
 
         ends = running(size, starts)
-        per_char = ratio(input_tokens(calls), ends[starts[1:] - 1])
+        per_char = ratio(calls.input_tokens, ends[starts[1:] - 1])
         total = np.zeros(len(calls))
         for amount, flags, chars in (
             (self.padding, padded, blocks.padding),

@@ -43,7 +43,7 @@ class OldResults(Lever):
             return
         own, replayed = part.receipts.own, sent.replayed
         # A client can't edit history that the server holds.
-        editable = sent.has_prompt & replayed.rules.known & (replayed.calls.follows == 0)
+        editable = replayed.calls.has_prompt & replayed.rules.known & (replayed.calls.follows == 0)
         covered = part.paid & (editable & sent.is_costed & replayed.billing.replayable)[own]
         self.cover(covered, part.live)
         for policy, sums in self.sums.items():

@@ -15,7 +15,6 @@ from projections.analysis import Settlement
 from projections.context.sent import Sent
 from projections.levers.options import LeverOptions
 from projections.levers.response_cache import ResponseCache
-from projections.pricing.rates import Rates
 from projections.pricing.repricing import reference_usd, token_usd
 from projections.prompts.history import with_held_history
 
@@ -36,10 +35,6 @@ def named(names: Names, patterns: Sequence[str]) -> Flags:
     return chosen[names.codes]
 
 
-def _is_assumed(rates: Rates) -> Flags:
-    return rates.cache_unknown & ~rates.from_log
-
-
 class Part:
     """Its columns have a row for each of the slice's own calls, unless they say otherwise."""
 
@@ -58,8 +53,8 @@ class Part:
         self.bill_usd: Floats = receipts.bill_usd * ~receipts.calls.subscription
         # What a lever may value each call at.
         self.calls, self.rates, self.usd = receipts.calls, receipts.rates, self.bill_usd
-        self.assumed: Flags = _is_assumed(receipts.rates)
-        if _is_assumed(receipts.replayed.rates).any():
+        self.assumed: Flags = receipts.rates.assumed
+        if receipts.replayed.rates.assumed.any():
             self._take_assumed_input_as_read()
         calls = self.calls
         self.overhead = named(calls.label, OVERHEAD_LABELS + options.overhead)
@@ -72,7 +67,7 @@ class Part:
     def _take_assumed_input_as_read(self) -> None:
         """The bill has input with no cache counts at list. Only its least cost can be claimed."""
         replayed, own = self.receipts.replayed, self.receipts.own
-        calls, assumed = replayed.calls, _is_assumed(replayed.rates)
+        calls, assumed = replayed.calls, replayed.rates.assumed
         read = calls.input_uncached * assumed
         calls = replace(
             calls,
@@ -99,7 +94,7 @@ class Part:
     def sent(self) -> Sent | None:
         """None if no call has its prompt."""
         replayed = self.receipts.replayed
-        if self.calls.shape.among("").all():
+        if not self.calls.has_prompt.any():
             return None
         return Sent(replayed, replace(self._loaded, calls=replayed.calls), self._called)
 

@@ -7,7 +7,6 @@ from projections.arrays import factorize
 from projections.levers.lever import Context, Lever, feed_interval
 from projections.levers.part import Part
 from projections.levers.result import Coverage, Ledger
-from projections.pricing.repricing import input_tokens
 
 DEFAULT_CONTEXT_WINDOW = 200_000
 
@@ -30,7 +29,7 @@ class Retrieval(Lever):
         if not self.is_fed():
             return
         calls, rates = part.calls, part.rates
-        tokens = input_tokens(calls) * part.paid
+        tokens = calls.input_tokens * part.paid
         self.tokens += float(tokens.sum())
         self.at_input += float(tokens @ rates.input)
         self.at_read += float(tokens @ rates.read)

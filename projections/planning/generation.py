@@ -44,7 +44,7 @@ def with_server_facts(calls: Calls) -> Calls:
     An error doesn't show which server it came from, and a server that reports cached tokens at all
     may leave out a count of zero.
     """
-    is_own = ~calls.server.among("")
+    is_own = calls.self_hosted
     if not is_own.any():
         return calls
     model, models = factorize(calls.provider.codes, calls.requested_model.codes)

@@ -17,7 +17,7 @@ from projections.planning.replayed import Replayed
 from projections.planning.variants import Variant
 from projections.pricing.rule_columns import LONG, SHORT
 from projections.repairs.catalog import REPAIRS
-from projections.replay.as_sent import requests_long
+from projections.replay.as_sent import is_comparable, requests_long
 from projections.replay.new_prefixes import NewPrefixes
 from projections.replay.plans import PLANS, Plan
 
@@ -117,8 +117,7 @@ def sum_plans(replayed: Replayed, midpoint: int) -> PlanSums:
         cell = workload + count * halves
         return np.array([sums(cell, it, 3 * count) for it in columns]).reshape(-1, 3, count)[:, :2]
 
-    comparable = calls.served & calls.measured & calls.cache_reported & replayed.rules.known
-    comparable &= calls.cache_resource == 0
+    comparable = is_comparable(calls, replayed.rules)
     comparable &= ~calls.client.among(TRIAL_CLIENT)  # stored with no prompt to predict from
     predicted, reported = billing.predicted * comparable, calls.cache_read * comparable
     columns: list[Array] = [
@@ -170,7 +169,7 @@ def sum_plans(replayed: Replayed, midpoint: int) -> PlanSums:
         cells=cells,
         plans=plans,
         touched=touched,
-        api_keys=_distinct(np.where(calls.key != 0, calls.key, calls.account)[first:]),
+        api_keys=_distinct(calls.key_or_account[first:]),
         users=_distinct(calls.user[first:]),
         new_prefixes=[today.new_prefixes],
         active_hours=np.unique(replayed.conversation_start[replayed.own & ~calls.failed] // HOUR),
@@ -214,7 +213,7 @@ def _plan_columns(replayed: Replayed, variant: Variant, plan: Plan) -> list[Arra
         removed & (was_read > outcome.cached * billing.scale + SLACK_TOKENS),
         removed,
         head_trial & ~head.is_in_place,
-        variant.is_refused | (replays.markers(plan) > replayed.rules.max_markers[rows]),
+        variant.is_refused | (replays.markers(plan) > replayed.rules.column("max_markers")[rows]),
     ]
 
 

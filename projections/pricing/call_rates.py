@@ -88,7 +88,7 @@ def _used(texts: Names, rows: Ints) -> Names:
 
 def prompt_sizes(calls: Calls) -> Ints:
     """The length that decides a long-context price. Cached tokens count towards it."""
-    billed: Ints = calls.input_uncached + calls.cache_read + calls.cache_write
+    billed: Ints = calls.input_tokens
     for row in np.flatnonzero(calls.side_calls.astype(bool)).tolist():
         billed[row] -= sum(side.usage.input for side in calls.side_calls_at(row))
     return np.where(calls.prompt_tokens > 0, calls.prompt_tokens, billed)

@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from observer.model.traffic import Flags, Floats, Ints, Names
+from observer.model.traffic import Calls, Flags, Floats, Ints, Names
+
+RATES = ("input", "read", "write", "write_long", "output")
+
+
+def tokens_by_rate(calls: Calls) -> tuple[Ints, ...]:
+    """The tokens that are billed at each of RATES."""
+    long = calls.long_writes
+    return calls.input_uncached, calls.cache_read, calls.cache_write - long, long, calls.output
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,11 @@ class Rates:
     cache_unknown: Flags  # its cache counts would change its cost, and none were logged
     from_log: Flags  # so its input rate is worked out from the cost that the log gives
     source: Names  # the price's source and date, and any override, fallback or discount
+
+    @property
+    def assumed(self) -> Flags:
+        """With neither cache counts nor a logged cost, the call's input is taken at list."""
+        return self.cache_unknown & ~self.from_log
 
     def of(self, rows: Ints | slice) -> Rates:
         def some(column: Any) -> Any:

@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from observer.model.arrays import take_calls
-from observer.model.traffic import Calls, Flags, Floats, Hashes, Ints, Names
+from observer.model.traffic import Calls, Flags, Floats, Hashes, Names
 from projections.arrays import factorize, latest_offer, mix
 from projections.pricing import PriceBook
 from projections.pricing.names import family
-from projections.pricing.rates import Rates
+from projections.pricing.rates import RATES, Rates, tokens_by_rate
 from projections.pricing.rule_columns import name_hashes
 
 # A name that adds one of these to another is another model.
@@ -29,21 +29,10 @@ def everywhere(text: str, calls: Calls) -> Names:
     return Names(np.zeros(len(calls), np.int32), [text])
 
 
-def input_tokens(calls: Calls) -> Ints:
-    return calls.input_uncached + calls.cache_read + calls.cache_write
-
-
 def token_usd(calls: Calls, rates: Rates) -> Floats:
     """Input and output, with each kind of token at its own rate, and the fees."""
-    long = calls.cache_write_1h + calls.cache_write_12h
-    usd: Floats = (
-        calls.input_uncached * rates.input
-        + calls.cache_read * rates.read
-        + (calls.cache_write - long) * rates.write
-        + long * rates.write_long
-        + calls.output * rates.output
-        + rates.fees_usd
-    )
+    priced = zip(tokens_by_rate(calls), RATES, strict=True)
+    usd: Floats = sum(tokens * getattr(rates, name) for tokens, name in priced) + rates.fees_usd
     return usd
 
 
@@ -74,7 +63,7 @@ def reference_usd(calls: Calls, rates: Rates, billed: Flags, book: PriceBook) ->
     """
     usd = np.full(len(calls), np.nan)
     diverted = (calls.gateway_cached | rerouted(calls)) & ~calls.failed
-    if len(rows := np.flatnonzero(diverted & calls.measured & (input_tokens(calls) > 0))):
+    if len(rows := np.flatnonzero(diverted & calls.measured & (calls.input_tokens > 0))):
         some = take_calls(calls, rows)
         usd[rows] = usd_on(some, book, some.provider, some.requested_model)
     if len(hits := np.flatnonzero(diverted & calls.gateway_cached & (calls.body_hash != 0))):

@@ -148,10 +148,6 @@ class CallRules:
         return CallRules(self.distinct, **columns)
 
     @property
-    def max_markers(self) -> Ints:
-        return self.column("max_markers")
-
-    @property
     def known(self) -> Flags:
         return self.breakpoints | self.automatic
 
@@ -185,4 +181,4 @@ def cache_scope(calls: Calls) -> Hashes:
 
     A self-hosted server has one cache for all its keys.
     """
-    return mix(model_scope(calls), calls.account * calls.server.among(""), name_hashes(calls.route))
+    return mix(model_scope(calls), calls.account * ~calls.self_hosted, name_hashes(calls.route))

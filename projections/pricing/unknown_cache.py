@@ -8,7 +8,6 @@ from observer.dialects.hosts import PROVIDERS
 from observer.model.arrays import names
 from observer.model.traffic import Calls, Names
 from projections.pricing.rates import Rates
-from projections.pricing.repricing import input_tokens
 from projections.pricing.rule_columns import never_cached
 
 LOGGED_USD = 1e-9  # the unit of a call's `logged_cost`
@@ -19,7 +18,7 @@ def without_cache_prices(calls: Calls, rates: Rates) -> Rates:
 
     That is what the log's own cost leaves for input, or else the list rate.
     """
-    tokens = input_tokens(calls)
+    tokens = calls.input_tokens
     unknown = calls.measured & calls.served & ~(calls.cache_reported | calls.estimated)
     # A host that we don't know may well have a cache, though the price has no rate for one.
     may_cache = (rates.read < rates.input) | (rates.priced & ~calls.provider.among(*PROVIDERS))

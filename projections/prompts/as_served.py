@@ -31,7 +31,7 @@ def as_served(traffic: Traffic, rules: CallRules) -> Served:
     prompts.traits[history] |= HELD_BY_SERVER | Trait.TAKES_NO_MARKER
     _drop_old_thinking(prompts, rules)
     _clear_old_results(prompts, calls)
-    _drop_schemas(prompts, ~calls.server.among(""))
+    _drop_schemas(prompts, calls.self_hosted)
 
     shapes = (shape for shape in calls.shape.values if "instructions" in shape.split())
     is_late = ~rules.instructions_cached & calls.shape.among(*shapes)
@@ -70,7 +70,7 @@ def _clear_old_results(prompts: Prompts, calls: Calls) -> None:
         return
     visits = prompts.between(prompts.first[rows], prompts.last[rows] + 1)
     starts, size = starts_of(prompts.lengths[rows]), prompts.size[visits].astype(np.int64)
-    left = (calls.input_uncached + calls.cache_read + calls.cache_write)[rows]
+    left = calls.input_tokens[rows]
     share = ratio(calls.cleared_tokens[rows], calls.cleared_tokens[rows] + left)
     wanted = np.repeat(share * np.add.reduceat(size, starts[:-1]), prompts.lengths[rows])
     size *= prompts.kind[visits] == Kind.TOOL_RESULT

@@ -77,7 +77,7 @@ def estimate_sizes(
 ) -> Sizes:
     """`last_mark` is where a call's reads and writes end, and `read_mark` where its reads do."""
     prompts = prefixes.prompts
-    billed = (calls.input_uncached + calls.cache_read + calls.cache_write).astype(np.float64)
+    billed = calls.input_tokens.astype(np.float64)
     reported = np.where(calls.prompt_tokens > 0, calls.prompt_tokens, billed)
     size = np.add.reduceat(prompts.size, prompts.first, dtype=np.int64)
     is_sized = prompts.count((prompts.kind == Kind.MEDIA) | _unsized(prompts).astype(bool)) == 0

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from observer.model.observation import Kind, Role, Trait
-from observer.model.traffic import Flags, Hashes, Ints, Traffic
+from observer.model.traffic import Flags, Floats, Hashes, Ints, Traffic
 from projections.arrays import NEVER, Array, changes, owners, ranges, starts_of
 
 EVERY = slice(None)
@@ -201,6 +201,12 @@ class Prompts:
 
     def spread(self, per_call: Array) -> Array:
         return np.repeat(per_call, self.lengths)
+
+    def increments(self, running: Floats) -> Floats:
+        """What each visit adds to a sum that runs through its call."""
+        added = np.diff(running, prepend=0)
+        added[self.first] = running[self.first]
+        return added
 
     def count(self, flags: Flags) -> Ints:
         if np.count_nonzero(flags) * 8 < len(flags):

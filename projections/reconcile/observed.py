@@ -13,7 +13,7 @@ from observer.model.traffic import Calls, Flags, Floats, Ints
 from projections.arrays import factorize
 from projections.pricing import names
 from projections.pricing.call_rates import prompt_sizes
-from projections.pricing.rates import Rates
+from projections.pricing.rates import RATES, Rates, tokens_by_rate
 from projections.reconcile.periods import Day
 
 BANDS = (0, 100_000, 200_000, 272_000)  # where an export's bands of prompt length can begin
@@ -103,9 +103,7 @@ def _reason_to_leave_out(calls: Calls, row: int, day: Day) -> str:
 
 
 def _sums(calls: Calls, rates: Rates, group_of: Ints) -> tuple[Floats, Floats]:
-    long = calls.cache_write_1h + calls.cache_write_12h
-    counts = (calls.input_uncached, calls.cache_read, calls.cache_write - long, long, calls.output)
-    prices = (rates.input, rates.read, rates.write, rates.write_long, rates.output)
+    counts, prices = tokens_by_rate(calls), (getattr(rates, name) for name in RATES)
     tokens = [np.bincount(group_of, count) for count in counts]
     usd = [np.bincount(group_of, n * price) for n, price in zip(counts, prices, strict=True)]
     return np.array(tokens, float).T, np.array(usd, float).T

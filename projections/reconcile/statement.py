@@ -129,7 +129,6 @@ def _spend(name: str, rows: list[Valued]) -> Spend:
         for row in rows
         if not row.charge.other
     )
-    sent = counts.input_uncached + read + written
     return Spend(
         name=name,
         bill_usd=None
@@ -142,7 +141,7 @@ def _spend(name: str, rows: list[Valued]) -> Spend:
         saving_usd=listed - actual if listed else None,
         rdr=Known(1.0, actual / listed) if listed else Known(None, None),
         tokens=counts,
-        read_ratio=read / sent if sent and knows_reads else None,
+        read_ratio=read / counts.input if counts.input and knows_reads else None,
     )
 
 

@@ -92,6 +92,13 @@ class AsSent:
     outcome: Outcome
 
 
+def is_comparable(calls: Calls, rules: CallRules) -> Flags:
+    """The reads that the call reported can be set against those that the replay predicts."""
+    reported = calls.served & calls.measured & calls.cache_reported
+    comparable: Flags = reported & rules.known & (calls.cache_resource == 0)
+    return comparable
+
+
 def requests_long(calls: Calls, rules: CallRules) -> Flags:
     return rules.asks_long(np.arange(len(calls)), calls.cache_ttl)
 

@@ -71,7 +71,7 @@ class Billing:
     @cached_property
     def total(self) -> Floats:
         calls = self.calls
-        return (calls.input_uncached + calls.cache_read + calls.cache_write).astype(np.float64)
+        return calls.input_tokens.astype(np.float64)
 
     @cached_property
     def list_usd(self) -> Floats:
@@ -80,7 +80,7 @@ class Billing:
     @cached_property
     def actual_usd(self) -> Floats:
         calls = self.calls
-        long = calls.cache_write_1h + calls.cache_write_12h
+        long = calls.long_writes
         counts = (calls.cache_read, calls.cache_write - long, long)
         added = (tokens * rate for tokens, rate in zip(counts, self._against_list, strict=True))
         return sum(added, self._uncached_usd)

@@ -59,9 +59,7 @@ def reuses_of(
 ) -> Reuses:
     """`tokens` is the size of the prefix that ends at each visit, and `cache` is by call."""
     prompts, deepest = prefixes.prompts, prefixes.deepest_ever
-    size = np.diff(tokens, prepend=0)
-    size[prompts.first] = tokens[prompts.first]
-    reused = prefixes.earlier >= 0
+    size, reused = prompts.increments(tokens), prefixes.earlier >= 0
     columns: list[Array] = [prompts.call[reused], prefixes.earlier[reused], size[reused]]
     if len(blocks.pieces):
         whole = np.ones(len(tokens), bool) if whole is None else whole

@@ -19,7 +19,7 @@ from projections.arrays import (
     sums,
 )
 from projections.pricing.rule_columns import CallRules
-from projections.prompts.pieces import pieces_of
+from projections.prompts.pieces import piece_counts, pieces_of
 from projections.prompts.prefixes import Prefixes
 from projections.replay.caches import Uses
 
@@ -44,8 +44,7 @@ class InnerReuse:
             theirs = prompts.at_depth(prompts.depth(frontier[calls]), other)
             is_frontier[theirs[theirs <= prompts.last[other]]] = True
         visits = np.flatnonzero(is_frontier & whole)
-        block = prompts.block[visits]
-        visits = visits[blocks.piece_starts[block + 1] - blocks.piece_starts[block] > 1]
+        visits = visits[piece_counts(blocks, prompts.block[visits]) > 1]
         block, call = prompts.block[visits], prompts.call[visits]
         own = placed(prompts.hash[visits], prompts.depth(visits))
         opening = blocks.pieces["hash"][blocks.piece_starts[block]]

@@ -20,8 +20,7 @@ def is_chained(calls: Calls) -> Flags:
 
 def changes_system(layout: Layout, follows: Ints) -> Flags:
     """Calls whose system text is not what the server holds from the call before."""
-    prompts = layout.prompts
-    text = np.append(np.uint64(0), np.cumsum(prompts.hash))
+    prompts, text = layout.prompts, layout.prompts.running_hash
     system = text[prompts.messages_at] - text[prompts.system_at]
     changed: Flags = (follows >= 0) & (system != system[follows])
     return changed

@@ -38,7 +38,7 @@ class Room:
     def of(cls, sent: Layout, billing: Billing) -> Room | None:
         """None if no call is self-hosted."""
         calls = billing.calls
-        if not (is_own := ~calls.server.among("")).any():
+        if not (is_own := calls.self_hosted).any():
             return None
         cache, _ = factorize(cache_scope(calls))
         order, size = np.argsort(cache, kind="stable"), np.ceil(sent.sizes.total) * calls.served

@@ -66,8 +66,7 @@ def in_template_order(layout: Layout, calls: Calls) -> Layout:
     order = system_text_first(listed, rules.system_first)
     prompts = listed.taken(order, listed.starts)
     prefixes = Prefixes.of(prompts, calls, rules, cache_scope(calls))
-    weight = np.diff(evidence.extent, prepend=0)
-    weight[listed.first] = evidence.extent[listed.first]
+    weight = listed.increments(evidence.extent)
 
     def mixtures(visits: Ints, owner: Ints, count: int) -> Floats:
         return evidence.mixtures(order[visits], owner, count)

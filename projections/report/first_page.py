@@ -24,7 +24,7 @@ from projections.report.document import (
 )
 from projections.report.findings import anchor, finding_title, is_best_left, status_words
 from projections.report.own_servers import computed_figures, computed_headline
-from projections.report.subject import Subject, input_tokens, sentence, share
+from projections.report.subject import Subject, sentence, share
 from projections.report.vendor import Vendor, vendor_callout
 from projections.result import Workload
 from projections.words import against_list, counted, percent
@@ -267,7 +267,7 @@ def _uncounted(decision: Decision) -> str:
 
 
 def _reuse(subject: Subject) -> Figures:
-    projection, tokens = subject.projection, input_tokens(subject.billed)
+    projection, tokens = subject.projection, subject.billed.tokens.input
     shares = (
         ("Read from the cache", projection.read_ratio, "of input tokens, as reported"),
         ("Reused in 5 minutes", projection.reuse.five_minutes, "of input had been sent before"),

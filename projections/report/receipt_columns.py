@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from projections.accounting.receipts import RATES
 from projections.analysis import Analysis
+from projections.pricing.rates import RATES
 from projections.report.savings import SIX_PRICES
 from projections.result import Receipt
 

@@ -23,7 +23,6 @@ from projections.report.subject import (
     Subject,
     duration,
     if_priced,
-    input_tokens,
     read_ratio,
 )
 from projections.words import counted, percent, usd
@@ -95,7 +94,7 @@ def timeline_section(subject: Subject) -> Section | None:
     points = [
         point
         for point in subject.projection.timeline
-        if (point.rdr.actual is not None if subject.has_bill else input_tokens(point))
+        if (point.rdr.actual is not None if subject.has_bill else point.tokens.input)
     ]
     if len(points) < 2 or subject.projection.read_ratio is None:
         return None

@@ -98,12 +98,8 @@ def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def input_tokens(totals: Totals) -> int:
-    return totals.tokens.input_uncached + totals.tokens.cache_read + totals.tokens.cache_write
-
-
 def read_ratio(totals: Totals) -> float | None:
-    return share(totals.tokens.cache_read, input_tokens(totals))
+    return share(totals.tokens.cache_read, totals.tokens.input)
 
 
 def if_priced(totals: Totals, *cells: Cell) -> list[Cell]:
@@ -143,7 +139,7 @@ def totals_table(
 
     def cells(each: Totals) -> list[Cell]:
         if not total.input_usd.list:
-            return [each.name, each.requests, input_tokens(each) or None, read_ratio(each) or None]
+            return [each.name, each.requests, each.tokens.input or None, read_ratio(each) or None]
         prices, saving = each.input_usd, each.buckets_usd.unrealized
         money = (prices.list, prices.actual, each.output_usd, *[each.fees_usd] * has_fees)
         rates = [each.rdr.actual, each.rdr.achievable, saving, share(saving, each.bill_usd)]
