@@ -50,8 +50,7 @@ class Captured:
                 self.left_out += 1
                 continue
             exchange = msgspec.msgpack.decode(payload, type=Exchange)
-            with fingerprinter.batch():
-                self.calls.append(call := observe(exchange, fingerprinter))
+            self.calls.append(call := observe(exchange, fingerprinter))
             call.id = len(self.calls)
             if call.body_hash:
                 with suppress(ValueError):  # it is then counted as a call with no request

@@ -42,19 +42,15 @@ class Fingerprinter:
         self._sketcher = Sketcher(self._encrypt)
         self._is_batching = False
 
-    def __reduce__(self) -> tuple[type[Fingerprinter], tuple[bytes, bool]]:
-        return Fingerprinter, (self._key, self.keep_text)
-
     @contextmanager
     def batch(self) -> Iterator[None]:
         """What is made inside this gets its pieces, padding and sketches together, at its end."""
-        self._is_batching = True
+        was_batching, self._is_batching = self._is_batching, True
         try:
             yield
         finally:
-            self._is_batching = False
-            self._cutter.finish()
-            self._sketcher.finish()
+            self._is_batching = was_batching
+            self._finish_unless_batching()
 
     def fingerprint(self, data: str | Buffer) -> int:
         """An unsigned 64-bit keyed hash, never 0."""
@@ -107,8 +103,13 @@ class Fingerprinter:
         """Give an observation the sketch of this text."""
         if self._looks_inside and can_be_cut(text):
             self._sketcher.add(seen, text)
-            if not self._is_batching:
-                self._sketcher.finish()
+            self._finish_unless_batching()
+
+    def _finish_unless_batching(self) -> None:
+        if not self._is_batching:
+            self._cutter.finish()
+            self._sketcher.finish()
+            self.memo.trim()
 
     def _keyed(self, digest: bytes) -> int:
         keyed: int = _first_word(self._encrypt(digest))[0]
@@ -131,9 +132,8 @@ class Fingerprinter:
         if self._looks_inside and can_be_cut(text):
             note_times(self.memo, block, text)
             self._cutter.add(block, text)
-            if not self._is_batching:
-                self._cutter.finish()
         self.memo.keep(self._blocks, digest, block, len(kept or ""))
+        self._finish_unless_batching()
         return block
 
 

@@ -19,12 +19,13 @@ class Memo:
 
     def keep(self, table: dict[Any, Any], key: Hashable, value: object, size: int = 0) -> None:
         self._spent += ENTRY_BYTES + size
-        if self._spent > BUDGET_BYTES:
-            self.spend(0)
         table[key] = value
 
     def spend(self, size: int) -> None:
         self._spent += size
+
+    def trim(self) -> None:
+        """Only between calls: the times in a call's blocks are looked up after it has been read."""
         if self._spent > BUDGET_BYTES:
             self._spent = 0
             for each in self.tables.values():

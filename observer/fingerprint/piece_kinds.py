@@ -42,11 +42,11 @@ def _set_of(members: bytes) -> Flags:
 
 _IS_DIGIT = _set_of(b"0123456789")
 _WITHIN_TIME = _set_of(b":-/.T")
-_WITHIN_ID = _IS_DIGIT | _set_of(f"{ascii_letters}-".encode())
+_IS_LETTER = _set_of(ascii_letters.encode())
+_WITHIN_ID = _IS_DIGIT | _IS_LETTER | _set_of(b"-")
 _MONTH_STARTS = np.sort([int.from_bytes(it[:3].encode(), "little") for it in _MONTHS.split()])
 _YEAR_SIGN = "年".encode()[0]
 _UNIX_DIGITS = 10
-_ID_CHARACTERS = 5  # at least, from a digit on
 
 # A line's symbols, digits, capitals, other letters and ideographs each have 12 bits of one sum.
 _SHIFTS = np.arange(5)[:, None] * 12
@@ -120,9 +120,15 @@ def _signs_of_times(text: NDArray[np.uint8], digits: Ints, capitals: Ints) -> In
 
 
 def _signs_of_ids(text: NDArray[np.uint8], digits: Ints) -> Ints:
-    for step in range(1, _ID_CHARACTERS):
-        digits = digits[_WITHIN_ID.take(text.take(digits + step))]
-    return digits
+    """A digit with four more characters of an id behind it, or with a letter and one more."""
+
+    def going_on(places: Ints, *steps: int) -> Ints:
+        for step in steps:
+            places = places[_WITHIN_ID.take(text.take(places + step))]
+        return places
+
+    digits = going_on(digits, 1, 2)
+    return np.append(going_on(digits, 3, 4), digits[_IS_LETTER.take(text.take(digits + 1))])
 
 
 def _scripts(counts: Ints, sizes: Ints, is_indented: Flags) -> NDArray[np.uint8]:

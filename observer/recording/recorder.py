@@ -99,8 +99,7 @@ class Recorder:
             exchange = _decode_exchange(payload)
             at = int(exchange.started_at * SECOND)
             made_with, fingerprinter = self._fingerprinter()
-            with fingerprinter.batch():
-                observation = observe(exchange, fingerprinter)
+            observation = observe(exchange, fingerprinter)
             observation.id, observation.origin = secrets.randbits(64), "live"
             make_storable(observation)
             self._spool.append(observation, made_with)

@@ -66,13 +66,14 @@ def observe_all(
         sent, received = _by_name(exchange.request_headers), _by_name(exchange.response_headers)
         call = Call(seen, fingerprinter, nowhere, method, sent, received, b"", outline, [])
         readings.append(_Reading(exchange, call))
-    for step in (_open, _read_response, _read_request, _note_prompt, _note_parties):
-        for reading in readings:
-            try:
-                if not reading.has_failed:
-                    step(reading)
-            except Exception:  # the bytes are anyone's, and one call must never stop the rest
-                _give_up(reading)
+    with fingerprinter.batch():
+        for step in (_open, _read_response, _read_request, _note_prompt, _note_parties):
+            for reading in readings:
+                try:
+                    if not reading.has_failed:
+                        step(reading)
+                except Exception:  # the bytes are anyone's, and one call must never stop the rest
+                    _give_up(reading)
     for reading in readings:
         hide_credentials(reading.call.seen, reading.exchange, fingerprinter)
     return [reading.call.seen for reading in readings]

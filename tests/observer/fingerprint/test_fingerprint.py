@@ -1,5 +1,6 @@
-import pickle
+import json
 import random
+import time
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
+from observer.exchange import Exchange
 from observer.fingerprint import memo
 from observer.fingerprint.fingerprinter import Fingerprinter
 from observer.model.observation import (
@@ -18,6 +20,7 @@ from observer.model.observation import (
     Role,
     Script,
 )
+from observer.wire.observe import observe, observe_all
 from tests.observer.dialects.wire import ANTHROPIC, KEY, MARK, ask, pieces, see, text, user
 
 
@@ -122,6 +125,7 @@ LOOKS = {
         "commit 3f9a2c1",
         "order_20417",
         "cch=a1b2c3;",
+        '{"id":"dpob6y0z"}',
     ],
     Looks.NUMBER: [
         "3 items",
@@ -175,7 +179,7 @@ def test_every_hash_depends_on_the_key_and_no_boundary_does():
 
 def test_fingerprints_never_change_between_releases():
     """Stored traffic can't be hashed again, so new calls must keep matching it."""
-    fingerprinter = pickle.loads(pickle.dumps(Fingerprinter(KEY)))
+    fingerprinter = Fingerprinter(KEY)
     block = fingerprinter.text("Hello.\n", Role.USER)
     assert (fingerprinter.fingerprint("Hello."), block.hash, block.pieces[:-1].hex()) == (
         10453637199710786193,
@@ -216,6 +220,17 @@ def test_what_was_read_before_never_changes_an_observation(monkeypatch):
         request = ask(*rng.sample(said, 4), system=[rng.choice(said)["content"][0]])
         assert see(ANTHROPIC, request, fingerprinter=shared) == see(ANTHROPIC, request)
         assert sum(map(len, shared.memo.tables.values())) <= 31
+
+
+def test_a_memo_that_fills_up_hides_no_clock(monkeypatch):
+    monkeypatch.setattr(memo, "BUDGET_BYTES", 3 * memo.ENTRY_BYTES)
+    exchanges, fingerprinter = [], Fingerprinter(KEY)
+    for at in range(1_800_000_000, 1_800_000_010):
+        system = time.strftime("Now: %F %T\n", time.gmtime(at)) + words(500)
+        body = json.dumps(ask(user(text("Hello")), system=system)).encode()
+        exchanges.append(Exchange(started_at=at, url=ANTHROPIC, request_body=body))
+    calls = observe_all(exchanges, fingerprinter) + [observe(it, fingerprinter) for it in exchanges]
+    assert [call.clock_at for call in calls] == [1] * 20
 
 
 @pytest.mark.parametrize(
