@@ -80,8 +80,9 @@ def _tallies(
         rows = index.rows(receipts.calls.id)
         for arm, mine in ((before, rows >= 0), (after, rows < 0)):
             arm.add(receipts, mine, pick(achievable, rows))
-    if not after.requests:
-        raise _empty(split, 1)
+    for number, arm in enumerate((before, after)):
+        if not arm.requests:  # a trial's calls are in neither
+            raise _empty(split, number)
     by_name = {workload.name: workload for workload in both.projection.workloads}
     return before, after, [by_name[name] for name in both.settlements[0].directory.workloads]
 

@@ -13,6 +13,7 @@ from projections.compare.arms import Against, AtTime, ByLabel
 from projections.compare.measure import compare
 from projections.compare.words import verdict
 from projections.planning import slices
+from projections.planning.generation import TRIAL_CLIENT
 from tests.support.logs import micros
 from tests.support.priced import BOOK, HAIKU, after_head, call, unmarked
 
@@ -142,6 +143,13 @@ def test_unpriced_traffic_has_no_figure():
 def test_an_empty_arm_is_named(split, says):
     with pytest.raises(UserError, match=says):
         compared([call(0, label="a")], split)
+
+
+@pytest.mark.parametrize(("trial_at", "says"), [(0, "before"), (CHANGE, "after")])
+def test_an_arm_with_only_a_trials_calls_is_empty(trial_at, says):
+    calls = [call(at, client=TRIAL_CLIENT * (at == trial_at)) for at in (0, CHANGE)]
+    with pytest.raises(UserError, match=f"No requests {says}"):
+        compared(calls)
 
 
 def test_the_simulation_draws_its_stated_traffic_and_the_intervals_mostly_hold():
