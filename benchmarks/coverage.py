@@ -16,7 +16,18 @@ from datetime import UTC, datetime
 from statistics import fmean
 
 from observer.fingerprint.fingerprinter import Fingerprinter
-from observer.model.observation import SECOND, Api, Block, Kind, Marker, Observation, Role, Usage
+from observer.model.observation import (
+    HOUR,
+    MINUTE,
+    SECOND,
+    Api,
+    Block,
+    Kind,
+    Marker,
+    Observation,
+    Role,
+    Usage,
+)
 from observer.model.traffic import Window
 from observer.store.memory import MemorySource
 from projections.analysis import Options, analyse
@@ -26,7 +37,6 @@ from projections.pricing import PriceBook
 from projections.result import Interval
 
 START = int(datetime(2026, 12, 1, tzinfo=UTC).timestamp()) * SECOND
-MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
 MODEL, TTL, READ, WRITE = "claude-sonnet-4-5", 5 * MINUTE, 0.1, 1.25
 CONVERSATIONS = 250  # in a window, on average
 APPS = {"chat": (3000, 4), "lookup": (1500, 1)}  # tokens in the head, and mean turns

@@ -1,6 +1,6 @@
 """How well the cache rules predict recorded traffic, as a Markdown table with a row a file.
 
-python benchmarks/fidelity.py FILE...
+python -m benchmarks.fidelity FILE...
 """
 
 import sys

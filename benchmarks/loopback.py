@@ -20,9 +20,9 @@ from typing import Any
 import psutil
 from aiohttp import web
 
+from benchmarks.running import ROOT
 from cacheshadow.sidecar.upstreams import BUILT_IN
 
-ROOT = Path(__file__).parents[1]
 MODEL = "claude-sonnet-4-5"
 HEADERS = {
     "content-type": "application/json",

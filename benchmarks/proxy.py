@@ -127,7 +127,7 @@ def _compare(paths: dict[str, Timed], stream: bool, requests: int) -> dict[str, 
     }
 
 
-def measure(requests: int = 1000, litellm: Path | None = None) -> dict[str, Any]:
+def measure(requests: int, litellm: Path | None = None) -> dict[str, Any]:
     """For "plain", "burst" and "paced", each path's milliseconds a call.
 
     A burst is a stream with no gaps between its events. Added figures are medians unless named.

@@ -23,7 +23,7 @@ from observer.store.store import Store
 from tests.support.service import RunningApi
 
 
-def measure(store: Store, key: bytes, seconds: float) -> None:
+def measure(store: Store, seconds: float) -> None:
     with store.database.reading() as db:
         old = sql.column(db, "SELECT response_id FROM calls USING SAMPLE 100").tolist()
         (end,) = sql.row(db, "SELECT max(started_at) FROM calls")
@@ -32,7 +32,7 @@ def measure(store: Store, key: bytes, seconds: float) -> None:
 
     def grow() -> None:
         while not done.wait(1):
-            store.add(calls := [next(more) for _ in range(10)], key)
+            store.add(calls := [next(more) for _ in range(10)], KEY)
             newest.append(calls[-1].response_id)
 
     with RunningApi(store.home) as api:
@@ -73,7 +73,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        measure(build_store(Path(folder), options.requests), KEY, options.seconds)
+        measure(build_store(Path(folder), options.requests), options.seconds)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ DYING_SECONDS = 1  # a client may still take a killed proxy's connection for a l
 
 
 @dataclass
-class Tally:
+class Progress:
     done: int = 0
     open_streams: int = 0
     most_open_streams: int = 0
@@ -108,15 +108,15 @@ class Tally:
     problems: Counter[str] = field(default_factory=Counter)
 
 
-async def _client(url: str, numbers: Iterator[int], tally: Tally) -> None:
+async def _client(url: str, numbers: Iterator[int], progress: Progress) -> None:
     template = loopback.request_body(KILOBYTES, stream=True)
     while first := next(numbers, 0):
         async with aiohttp.ClientSession(headers=loopback.HEADERS) as session:
             for number in itertools.chain([first], itertools.islice(numbers, CALLS_A_CONNECTION)):
                 body = template.replace(b"question 0", b"question %d" % number)
                 began = time.monotonic()
-                tally.open_streams += 1
-                tally.most_open_streams = max(tally.most_open_streams, tally.open_streams)
+                progress.open_streams += 1
+                progress.most_open_streams = max(progress.most_open_streams, progress.open_streams)
                 try:
                     async with session.post(
                         url, data=body, headers={"x-call": str(number)}
@@ -124,16 +124,16 @@ async def _client(url: str, numbers: Iterator[int], tally: Tally) -> None:
                         if await reply.read() != b"".join(
                             loopback.answer(str(number), WORDS, True)
                         ):
-                            tally.problems["altered" if reply.status == 200 else "failed"] += 1
+                            progress.problems["altered" if reply.status == 200 else "failed"] += 1
                 except aiohttp.ClientConnectorError:
-                    tally.problems["refused"] += 1
+                    progress.problems["refused"] += 1
                 except aiohttp.ClientError, TimeoutError:
-                    was_in_it = began < tally.killed_at + DYING_SECONDS and (
-                        time.monotonic() < tally.killed_at + 5 * DYING_SECONDS
+                    was_in_it = began < progress.killed_at + DYING_SECONDS and (
+                        time.monotonic() < progress.killed_at + 5 * DYING_SECONDS
                     )
-                    tally.problems["cut" if was_in_it else "failed"] += 1
-                tally.open_streams -= 1
-                tally.done += 1
+                    progress.problems["cut" if was_in_it else "failed"] += 1
+                progress.open_streams -= 1
+                progress.done += 1
 
 
 def _largest_child(sidecar: psutil.Process) -> int:
@@ -146,24 +146,24 @@ def _largest_child(sidecar: psutil.Process) -> int:
 
 async def _run(
     url: str, sidecar: psutil.Process, home: Path, requests: int, streams: int, faults: bool
-) -> tuple[Tally, list[int]]:
+) -> tuple[Progress, list[int]]:
     """Also gives the proxy's peak megabytes in each part of the run."""
-    tally, numbers = Tally(), iter(range(1, requests + 1))
-    clients = asyncio.gather(*(_client(url, numbers, tally) for _ in range(streams)))
+    progress, numbers = Progress(), iter(range(1, requests + 1))
+    clients = asyncio.gather(*(_client(url, numbers, progress) for _ in range(streams)))
     peaks, coming = [], itertools.cycle(FAULTS)
     for part in range(1, PARTS + 1):
         faulty = faults and part % 2 == 0 and part < PARTS - 2
         fault = next(coming) if faulty else None
         if fault is proxy_killed:
-            tally.killed_at = time.monotonic()
+            progress.killed_at = time.monotonic()
         with fault(sidecar, home) if fault else contextlib.nullcontext():
             peak = _largest_child(sidecar)
-            while tally.done < requests * part // PARTS and not clients.done():
+            while progress.done < requests * part // PARTS and not clients.done():
                 await asyncio.sleep(0.2)
                 peak = max(peak, _largest_child(sidecar))
         peaks.append(peak >> 20)
     await clients
-    return tally, peaks
+    return progress, peaks
 
 
 def soak(requests: int = 100_000, streams: int = 200, faults: bool = True) -> dict[str, Any]:
@@ -174,7 +174,7 @@ def soak(requests: int = 100_000, streams: int = 200, faults: bool = True) -> di
             loopback.sidecar(scratch, home, upstream) as (url, sidecar),
         ):
             began = time.monotonic()
-            tally, peaks = asyncio.run(
+            progress, peaks = asyncio.run(
                 _run(f"{url}/v1/messages", sidecar, home, requests, streams, faults)
             )
             seconds = time.monotonic() - began
@@ -186,9 +186,10 @@ def soak(requests: int = 100_000, streams: int = 200, faults: bool = True) -> di
 
     # A frozen recorder fills the queue, which is the one thing that may take more memory.
     allowed = GROWTH_ALLOWED_MB + faults * (MAX_QUEUE_BYTES >> 20)
+    problems = progress.problems
     checks = {
-        "an answer was missing or altered": tally.problems["failed"] + tally.problems["altered"],
-        "a connection was refused": tally.problems["refused"],
+        "an answer was missing or altered": problems["failed"] + problems["altered"],
+        "a connection was refused": problems["refused"],
         "a call was neither stored nor counted": stored + lost.total() < reached_upstream,
         "a call was stored twice": stored > requests,
         "a call was lost without a fault": not faults and lost.total(),
@@ -196,16 +197,16 @@ def soak(requests: int = 100_000, streams: int = 200, faults: bool = True) -> di
     }
     return {
         "schema_version": 1,
-        "requests": tally.done,
-        "streams_at_once": tally.most_open_streams,
+        "requests": progress.done,
+        "streams_at_once": progress.most_open_streams,
         "seconds": round(seconds, 1),
         "proxies_killed": health["restarts"],
         "reloads": health["reloads"],
-        "refused": tally.problems["refused"],
-        "cut_by_a_kill": tally.problems["cut"],
+        "refused": problems["refused"],
+        "cut_by_a_kill": problems["cut"],
         "reached_upstream": reached_upstream,
-        "failed": tally.problems["failed"],
-        "altered": tally.problems["altered"],
+        "failed": problems["failed"],
+        "altered": problems["altered"],
         "stored": stored,
         "lost": dict(lost),
         "proxy_peak_mb_by_part": peaks,

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.synthetic import KEY
 from observer.fingerprint.fingerprinter import Fingerprinter
 from observer.fleet.shipments import open_source
 from observer.fleet.shipping import Shipper
@@ -27,7 +28,6 @@ from observer.model.traffic import Names, Source, Traffic, Window
 from observer.store import batches
 from observer.store.store import Store
 
-KEY = b"benchmark".ljust(32)
 SMALL_BATCH = 25
 SLICE = 250_000
 

@@ -60,8 +60,8 @@ def _tokens(blocks: list[Block]) -> int:
 
 
 class _Writer:
-    def __init__(self, seed: int, key: bytes) -> None:
-        self.rng, self.fingerprinter, self.apps = random.Random(seed), Fingerprinter(key), _apps()
+    def __init__(self, seed: int) -> None:
+        self.rng, self.fingerprinter, self.apps = random.Random(seed), Fingerprinter(KEY), _apps()
         self.numbers = count(1)
         for app in self.apps:
             app.head = [self._tool(app, number) for number in range(app.tools)]
@@ -141,7 +141,6 @@ def observations(
     requests: int,
     days: float = 30,
     seed: int = 1,
-    key: bytes = KEY,
     start: int = START,
     run: int = 0,
 ) -> Iterator[Observation]:
@@ -149,7 +148,7 @@ def observations(
 
     Another `run` has the same prompts, and conversations of its own.
     """
-    writer = _Writer(seed, key)
+    writer = _Writer(seed)
     if run:
         writer.rng, writer.numbers = random.Random(f"{seed} {run}"), count(run)
     weights = sum(app.weight for app in writer.apps)

@@ -27,7 +27,7 @@ def columns_of(receipts: Receipts, subscription: bool = False) -> list[Array]:
     served = counts & ~calls.failed
     unknown = receipts.input_usd["list"] * receipts.rates.cache_unknown
     money = (*receipts.input_usd.values(), receipts.output_usd, receipts.fees_usd)
-    money += (unknown * ~receipts.rates.from_log, unknown)
+    money += (unknown * receipts.rates.assumed, unknown)
     return [
         counts,
         *(getattr(calls, name) * served for name in TOKENS),

@@ -123,8 +123,7 @@ class _Sent:
 
         # One density for each model, so that a block is the same size whichever call sends it.
         chars = np.add.reduceat(self.prompts.size, self.prompts.first, dtype=np.int64)
-        billed = calls.input_tokens
-        reported = np.where(calls.prompt_tokens > 0, calls.prompt_tokens, billed)
+        reported = np.where(calls.prompt_tokens > 0, calls.prompt_tokens, calls.input_tokens)
         above, below = (
             sums(self.model, it * (reported > 0), self.models) for it in (reported, chars)
         )

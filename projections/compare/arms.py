@@ -89,7 +89,7 @@ class Cells:
     sums: Floats
 
 
-class ArmTally:
+class ArmSums:
     def __init__(self, name: str) -> None:
         self.name = name
         self.requests = self.errors = self.flat_rate = self.conversations = 0

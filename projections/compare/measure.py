@@ -11,7 +11,7 @@ from projections.accounting.intervals import FEWEST_UNITS
 from projections.accounting.receipts import iso_time
 from projections.analysis import Options, analyse
 from projections.arrays import pick
-from projections.compare.arms import Against, ArmTally, AtTime, Split, Sum
+from projections.compare.arms import Against, ArmSums, AtTime, Split, Sum
 from projections.compare.result import Comparison, Match
 from projections.compare.strata import ANY_MODEL, SAME_MODEL, Strata
 from projections.pricing import PriceBook
@@ -24,7 +24,7 @@ NO_QUALITY = "This doesn't measure the quality of answers."
 def compare(
     source: Source, book: PriceBook, split: Split, window: Window, executor: Executor | None = None
 ) -> Comparison:
-    before, after, workloads = _tallies(source, book, split, window, executor)
+    before, after, workloads = _arms(source, book, split, window, executor)
     unit = _resampling_unit(before, after)
     cells = (before.cells(unit or "hours"), after.cells(unit or "hours"))
     by_rate = Strata.of(workloads, cells, Sum.LIST, SAME_MODEL)
@@ -61,9 +61,9 @@ def compare(
     return result
 
 
-def _tallies(
+def _arms(
     source: Source, book: PriceBook, split: Split, window: Window, executor: Executor | None
-) -> tuple[ArmTally, ArmTally, list[Workload]]:
+) -> tuple[ArmSums, ArmSums, list[Workload]]:
     """Plans are chosen on the first arm alone; workloads are found in both together."""
     first, its_window = split.first(source, window)
     ids, planned = [], []
@@ -75,7 +75,7 @@ def _tallies(
     index, achievable = CallIndex(ids), np.concatenate(planned)
 
     both = analyse(split.both(source), book, Options(window, breakdowns=()), executor)
-    before, after = map(ArmTally, split.names)
+    before, after = map(ArmSums, split.names)
     for receipts in both.batches():
         rows = index.rows(receipts.calls.id)
         for arm, mine in ((before, rows >= 0), (after, rows < 0)):
@@ -99,7 +99,7 @@ def _empty(split: Split, arm: int) -> UserError:
     )
 
 
-def _resampling_unit(*arms: ArmTally) -> str | None:
+def _resampling_unit(*arms: ArmSums) -> str | None:
     if all(len(np.unique(arm.cells("hours").unit)) >= FEWEST_UNITS for arm in arms):
         return "hours"
     return "conversations" if all(arm.conversations >= FEWEST_UNITS for arm in arms) else None

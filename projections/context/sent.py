@@ -15,12 +15,11 @@ from projections.prompts.history import CHARS_PER_TOKEN
 
 def billed_rate(calls: Calls, rates: Rates, call: Ints, begin: Floats, end: Floats) -> Floats:
     """The mean rate of a stretch of tokens. A prompt is read, then written, then plain input."""
-    long = calls.long_writes
     usd, edge = np.zeros(len(call)), np.zeros(len(call))
     for tokens, rate in (
         (calls.cache_read, rates.read),
-        (long, rates.write_long),
-        (calls.cache_write - long, rates.write),
+        (calls.long_writes, rates.write_long),
+        (calls.cache_write - calls.long_writes, rates.write),
         (calls.input_uncached, rates.input),
     ):
         overlap = np.minimum(end, edge + tokens[call]) - np.maximum(begin, edge)

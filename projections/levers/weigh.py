@@ -80,7 +80,8 @@ def weigh_levers(
 
 def weigh_context(analysis: Analysis, options: LeverOptions) -> tuple[Contents, dict[str, Ledger]]:
     """What fills the context, and only the levers that shorten it."""
-    levers = [lever(_context(analysis, options)) for lever in ON_CONTEXT]
+    context = _context(analysis, options)
+    levers = [lever(context) for lever in ON_CONTEXT]
     contents = _show_parts(analysis, options, levers)
     return contents, {lever.name: lever.ledger() for lever in levers}
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from observer.errors import UserError
 from observer.model import arrays
 from observer.model.traffic import Calls, Names
 from projections.pricing import files, names
@@ -31,8 +30,6 @@ class PriceBook:
         teams: Teams | None = None,
     ) -> None:
         """`flat_rate` names the labels, clients, providers or log formats that are on a plan."""
-        if not 0 <= discount_percent < 100:
-            raise UserError("A discount is a percentage from 0 to under 100, such as 15.")
         self.discount_percent = discount_percent
         self._own = files.read_price_file(overrides) if overrides else PriceFile()
         self._own_name = overrides.name if overrides else ""

@@ -14,7 +14,7 @@ from projections.prompts.prefixes import Prefixes
 from projections.prompts.sizes import Sizes
 from projections.prompts.visits import Prompts
 from projections.replay.caches import PrefixCache
-from projections.replay.partial_blocks import REUSE_TTLS, InnerReuse
+from projections.replay.partial_blocks import REUSE_TTLS, PartialBlocks
 
 
 def reach_of(prompts: Prompts, visits: Ints, steps: Ints, look_back: Ints) -> Ints:
@@ -75,10 +75,10 @@ class Layout:
         return tuple(self.prefixes.deepest_needed(ttl) for ttl in self.rules.ttl)
 
     @cached_property
-    def _inner(self) -> InnerReuse:
+    def _partial_blocks(self) -> PartialBlocks:
         tokens = self.sizes.tokens
         whole = np.ones(len(tokens), bool) if self.whole is None else self.whole
-        return InnerReuse(self.prefixes, self.blocks, tokens, whole, self._standard_reuse)
+        return PartialBlocks(self.prefixes, self.blocks, tokens, whole, self._standard_reuse)
 
     @cached_property
     def _prefix_cache(self) -> PrefixCache:
@@ -86,7 +86,7 @@ class Layout:
 
     def release(self) -> None:
         """Free the largest of what a replay has worked out. It is made again if it is needed."""
-        for name in ("steps", "takes_marker", "_inner", "_prefix_cache"):
+        for name in ("steps", "takes_marker", "_partial_blocks", "_prefix_cache"):
             vars(self).pop(name, None)
 
     def tokens_at(self, visit: Ints) -> Floats:
@@ -122,8 +122,8 @@ class Layout:
 
     def _reuse(self, n: int) -> Floats:
         deepest = self._standard_reuse[n]
-        inner = self._inner.reused(deepest, REUSE_TTLS[n])
-        return (self.tokens_at(deepest) + inner) * self.sizes.scale
+        in_block = self._partial_blocks.reused(deepest, REUSE_TTLS[n])
+        return (self.tokens_at(deepest) + in_block) * self.sizes.scale
 
     def _as_templated(self, tokens: Callable[[Layout], Floats]) -> Floats:
         if not self.templated:
@@ -136,7 +136,9 @@ class Layout:
 
     def _within_blocks(self, ttl_class: int) -> Floats:
         deepest = self.reused[ttl_class]
-        return self.tokens_at(deepest) + self._inner.reused(deepest, self.rules.ttl[ttl_class])
+        return self.tokens_at(deepest) + self._partial_blocks.reused(
+            deepest, self.rules.ttl[ttl_class]
+        )
 
     def reusable(self, ttl_class: int) -> Floats:
         """Tokens sent within the TTL, as far as the provider's kind of cache can tell."""
@@ -165,8 +167,8 @@ class Layout:
         key = (ttl_class, writing.tobytes())
         if key not in self._replayed:
             hit = self._prefix_cache.deepest_hit(ttl_class, writing)
-            inner = self._inner.read(hit, self.rules, self.keys, ttl_class, writing)
-            self._replayed[key] = self.tokens_at(hit) + inner
+            in_block = self._partial_blocks.read(hit, self.rules, self.keys, ttl_class, writing)
+            self._replayed[key] = self.tokens_at(hit) + in_block
         return self._replayed[key]
 
     @cached_property

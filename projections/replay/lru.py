@@ -12,7 +12,7 @@ import numpy as np
 from observer.model.traffic import Blocks, Flags, Floats, Ints
 from projections.arrays import Array, changes, starts_of
 from projections.prompts.prefixes import Prefixes
-from projections.replay.partial_blocks import InnerReuse
+from projections.replay.partial_blocks import PartialBlocks
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,7 @@ def reuses_of(
     columns: list[Array] = [prompts.call[reused], prefixes.earlier[reused], size[reused]]
     if len(blocks.pieces):
         whole = np.ones(len(tokens), bool) if whole is None else whole
-        inner = InnerReuse(prefixes, blocks, tokens, whole, [deepest])
-        pieces = inner.sent_before(deepest)
+        pieces = PartialBlocks(prefixes, blocks, tokens, whole, [deepest]).sent_before(deepest)
         at = np.searchsorted(columns[0], pieces[0], "right")
         columns = [np.insert(it, at, more) for it, more in zip(columns, pieces, strict=True)]
     call, earlier, size = columns

@@ -26,7 +26,7 @@ from projections.replay.caches import Uses
 REUSE_TTLS = (300 * SECOND, 3600 * SECOND, NEVER // 2)
 
 
-class InnerReuse:
+class PartialBlocks:
     """Compares, piece by piece, the first block at which each call leaves known ground."""
 
     def __init__(

@@ -22,16 +22,7 @@ from projections.result import Edit, Finding, Gap, Projection, Receipt, Totals, 
 
 _OUR_ROWS = re.compile(r"\((?:none|not named|[\d,]+ more)\)")
 _OUR_BREAKDOWNS = ("key", "user", "day", "month")  # ordinals and dates
-_OUR_WORDS = (
-    "op",
-    "repair",
-    "path",
-    "role",
-    "to",
-    "looks",
-    "after",
-    "after_role",
-)  # fields of an edit
+_OUR_WORDS = ("op", "repair", "path", "role", "to", "looks", "after", "after_role")  # of an edit
 _TOOL_FIELDS = ("tool", "tools", "order")
 SHORT_NAME = 3
 _PRIVATE_IN_A_SOURCE = {

@@ -88,10 +88,8 @@ def _time(chart: TimeChart) -> Iterator[Markup]:
             "line", "axis" if line * step in (0, 1) else "grid", x1=0, x2="100%", y1=at, y2=at
         )
         yield _tag("text", "end soft small", percent(line * step), x=-6, y=at + 4)
-    shapes, cheaper = (
-        [],
-        list(map(min, series[0], series[-1], strict=False)),
-    )  # a loss is not shaded
+    shapes = []
+    cheaper = list(map(min, series[0], series[-1], strict=False))  # a loss is not shaded
     for rows in _runs(chart.slots):
         lines = [outline(values, rows) for values in series]
         saved = lines[0] + outline(cheaper, rows)[::-1]

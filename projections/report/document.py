@@ -31,6 +31,12 @@ class Column:
     formula: str = ""  # for a workbook, where {2} is the cell two to the left
 
 
+def money_with_total(*titles: str) -> list[Column]:
+    """Columns of dollars, and one more that adds them up."""
+    total = Column("Total", Unit.USD, formula=f"SUM({{{len(titles)}}}:{{1}})")
+    return [*(Column(title, Unit.USD) for title in titles), total]
+
+
 @dataclass(frozen=True)
 class Grid:
     title: str

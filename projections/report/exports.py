@@ -15,6 +15,7 @@ from projections.report.document import (
     Section,
     Text,
     Unit,
+    money_with_total,
 )
 from projections.report.options import ReportOptions
 from projections.report.subject import MOST_DAYS, MOST_ROWS
@@ -84,9 +85,7 @@ def reconciliation_section(result: Reconciliation) -> Section:
 
 def spend_table(statement: Statement, by: str) -> Grid:
     has_rest = bool(statement.fees_usd or statement.unsplit_usd)
-    parts = ["Input", "Output", *["Other"] * has_rest]
-    columns = [Column(by.capitalize()), *(Column(title, Unit.USD) for title in parts)]
-    columns.append(Column("Total", Unit.USD, formula=f"SUM({{{len(parts)}}}:{{1}})"))
+    columns = [Column(by.capitalize()), *money_with_total("Input", "Output", *["Other"] * has_rest)]
     columns += [Column("Pays", Unit.SHARE), Column("Caching saves", Unit.USD)]
 
     def cells(it: Spend) -> list[Cell]:

@@ -223,12 +223,11 @@ def _action(decision: Decision, change: Change) -> Action:
         part = f"{percent(change.usd / decision.spend)} of spend"
         needs = _needs(decision, change.usd, change.by_setting_usd)
         return Action(what, needs, owner, change.usd, part, True, anchor(rank))
+    needs = "only a setting" if first.needs == "setting" else "a prompt change and an eval"
     if first.status == "counted" and not first.saving_usd:  # it has no price
         part = f"{sum(it.saving_tokens for _, it in findings if it.status == 'counted'):,} tokens"
-        needs = "only a setting" if first.needs == "setting" else "a prompt change and an eval"
         return Action(what, needs, owner, None, part, True, anchor(rank))
     could = None if change.workload.subscription else first.potential_usd
-    needs = "only a setting" if first.needs == "setting" else "a prompt change and an eval"
     needs = "an engineer's look" if first.status == "diagnosis" else needs
     note = "not confirmed" if first.saving_usd else status_words(first).lower()
     note = "on a flat rate" if change.workload.subscription else note

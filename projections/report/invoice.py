@@ -2,7 +2,17 @@
 
 import re
 
-from projections.report.document import Block, Cell, Column, Grid, Row, Section, Text, Unit
+from projections.report.document import (
+    Block,
+    Cell,
+    Column,
+    Grid,
+    Row,
+    Section,
+    Text,
+    Unit,
+    money_with_total,
+)
 from projections.report.evidence import at_provider
 from projections.report.subject import MOST_DAYS, MOST_ROWS, Subject, if_priced
 from projections.result import PriceUsed, Projection, Totals
@@ -48,10 +58,9 @@ def _lines(projection: Projection) -> Grid:
                 rate = getattr(price, kind)
                 by_token += (amount := tokens * rate / 1e6)
                 rows.append((_rate_name(price), title, tokens, rate, amount))
+    rest = projection.bill_usd - projection.fees_usd - by_token
     others = {
-        "Cache storage, and costs taken from logs": projection.bill_usd
-        - projection.fees_usd
-        - by_token,
+        "Cache storage, and costs taken from logs": rest,
         "Searches, other server tools and media": projection.fees_usd,
     }
     rows += [(name, "", "", "", amount) for name, amount in others.items() if abs(amount) > 1e-8]
@@ -79,10 +88,8 @@ def _usage(subject: Subject, by: str) -> Grid:
         return [each.name, *tokens, *if_priced(each, *money, each.bill_usd)]
 
     counts = ("Uncached tokens", "Cache reads", "Other writes", "1-hour writes", "Output tokens")
-    parts = ["Input billed", "Output", *["Fees"] * has_fees]
     columns = [Column(by.capitalize()), *(Column(name, Unit.COUNT) for name in counts)]
-    columns += [Column(name, Unit.USD) for name in parts]
-    columns.append(Column("Total", Unit.USD, formula=f"SUM({{{len(parts)}}}:{{1}})"))
+    columns += money_with_total("Input billed", "Output", *["Fees"] * has_fees)
     rows = [cells(row) for row in subject.projection.breakdowns[by]]
     return Grid(
         f"By {by}" + " (UTC)" * (by == "day"),

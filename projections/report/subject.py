@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cached_property
 
 from projections.explain import phrases
-from projections.report.document import Cell, Column, Grid, Unit
+from projections.report.document import Cell, Column, Grid, Unit, money_with_total
 from projections.result import Projection, Totals
 from projections.words import counted, percent, usd
 
@@ -125,10 +125,9 @@ def totals_table(
     """Rates always come with the input, the output and the share of the whole."""
     columns, has_fees = [Column(named), Column("Requests", Unit.COUNT)], bool(total.fees_usd)
     if total.input_usd.list:
-        parts = ["Input as sent", "Output", *["Fees"] * has_fees]
         columns += [
-            *(Column(name, Unit.USD) for name in ("Input at list", *parts)),
-            Column("Total", Unit.USD, formula=f"SUM({{{len(parts)}}}:{{1}})"),
+            Column("Input at list", Unit.USD),
+            *money_with_total("Input as sent", "Output", *["Fees"] * has_fees),
             Column("Pays, of list", Unit.SHARE),
             Column("Could pay", Unit.SHARE),
             Column("Could save", Unit.USD),

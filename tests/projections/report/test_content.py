@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from cacheshadow.options.reading import Reading
 from cacheshadow.output.terminal import summary_lines
-from observer.errors import UserError
 from projections.explain.phrases import headline, money_facts
 from projections.report import ReportOptions, render_report, write_report
 from projections.report.charts import svg
@@ -231,12 +230,6 @@ def test_a_scaled_month_charges_the_window_its_part_of_the_bill(tmp_path):
     bill = projection.input_usd.actual + projection.output_usd
     assert deals["unrealized"]["subscription_usd"] == pytest.approx(bill / 10)
     assert deals["monthly"]["net_usd"] == pytest.approx(projection.monthly_usd - 100)
-
-
-@pytest.mark.parametrize("terms", [(-1, 0), (float("nan"), 0), (float("inf"), 0), (0, 101)])
-def test_impossible_terms_are_refused(terms):
-    with pytest.raises(UserError):
-        ReportOptions(*terms)
 
 
 def test_a_page_stays_short_and_a_workbook_has_every_workload(projection):

@@ -21,14 +21,14 @@ NUMBERS = (
 
 
 @dataclass(frozen=True)
-class Ledger:
+class RequestIndex:
     ids: Texts
     names: dict[str, Names]  # the values of each are sorted
     numbers: dict[str, Array]
 
     @classmethod
-    def of(cls, settlements: list[Settlement], batch: Callable[[int], Receipts]) -> Ledger:
-        def part(index: int) -> Ledger:
+    def of(cls, settlements: list[Settlement], batch: Callable[[int], Receipts]) -> RequestIndex:
+        def part(index: int) -> RequestIndex:
             found = settlements[index].memo.recall(cls, lambda: _of_batch(batch(index)))
             return _placed(found, settlements[index], index)
 
@@ -53,7 +53,7 @@ class Ledger:
         return values
 
 
-def _of_batch(batch: Receipts) -> Ledger:
+def _of_batch(batch: Receipts) -> RequestIndex:
     """Without the names and numbers that depend on other slices."""
     calls, usd = batch.calls, batch.input_usd
     measured = calls.measured & ~calls.failed
@@ -96,10 +96,10 @@ def _of_batch(batch: Receipts) -> Ledger:
         "unrealized_usd": np.where(known, usd["actual"] - usd["achievable"], np.nan),
         **{name: getattr(calls, name) * measured for name in COUNTS},
     }
-    return Ledger(batch.ids, names, numbers)
+    return RequestIndex(batch.ids, names, numbers)
 
 
-def _placed(part: Ledger, settlement: Settlement, index: int) -> Ledger:
+def _placed(part: RequestIndex, settlement: Settlement, index: int) -> RequestIndex:
     numbers, directory, count = dict(part.numbers), settlement.directory, len(part.ids)
     names = {
         "workload": Names(settlement.rows[numbers.pop("workload")], directory.workloads),
@@ -107,7 +107,7 @@ def _placed(part: Ledger, settlement: Settlement, index: int) -> Ledger:
         "user": _named(numbers.pop("user"), directory.user),
     }
     numbers |= {"batch": np.full(count, index, np.int32), "place": np.arange(count, dtype=np.int32)}
-    return Ledger(part.ids, part.names | names, numbers)
+    return RequestIndex(part.ids, part.names | names, numbers)
 
 
 def _named(column: Names | Array, name_of: Callable[[int], str | None]) -> Names:
