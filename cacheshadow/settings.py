@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -113,17 +114,24 @@ FOR_TRAFFIC = {"host", "port", "upstreams", "keep_text", "ship", "retention_days
 OTHER_VARIABLES = ["home", "config", "key", "key_file"]
 
 
-def load_settings(*, for_traffic: bool = False, **flags: Any) -> Settings:
+def load_settings(
+    *, for_traffic: bool = False, needs: Collection[str] = (), **flags: Any
+) -> Settings:
     """Read the settings. Nothing is created, and a state folder that can't be read has none.
 
-    `for_traffic` turns a mistake in a setting that only reports use into a warning.
+    `for_traffic` turns a mistake in a setting that only reports use into a warning, unless the
+    command `needs` that setting.
     """
+
+    def is_dispensable(key: str) -> bool:
+        return for_traffic and nearest(_spelt(key), NAMES) not in {"", *FOR_TRAFFIC, *needs}
+
     settings = Settings(home=_home())
     named = os.environ.get(f"{PREFIX}CONFIG")
     file = Path(named).expanduser() if named else settings.home / FILE_NAME
     written: list[tuple[str, object, str, Path]] = []
     if named or _is_file(file):
-        for key, value in read_toml(file, _is_for_reports if for_traffic else None).items():
+        for key, value in read_toml(file, is_dispensable).items():
             name = _spelt(key)
             if name == "home":
                 raise UserError(f"{file}: the state folder is set by {PREFIX}HOME; remove `home`.")
@@ -135,7 +143,7 @@ def load_settings(*, for_traffic: bool = False, **flags: Any) -> Settings:
         try:
             checked = getattr(validated({name: value}, WrittenSettings, where), name)
         except UserError as error:
-            if not (for_traffic and _is_for_reports(name)):
+            if not is_dispensable(name):
                 raise
             print(f"Warning: {error} Traffic is not affected.", file=sys.stderr)
             continue
@@ -147,10 +155,6 @@ def load_settings(*, for_traffic: bool = False, **flags: Any) -> Settings:
 
 def _spelt(key: str) -> str:
     return key.lower().replace("-", "_")
-
-
-def _is_for_reports(key: str) -> bool:
-    return nearest(_spelt(key), NAMES) not in {"", *FOR_TRAFFIC}
 
 
 def _home() -> Path:

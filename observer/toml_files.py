@@ -23,7 +23,9 @@ _PLAINER = {
 }
 
 
-def read_toml(path: Path, is_dispensable: Callable[[str], bool] | None = None) -> dict[str, Any]:
+def read_toml(
+    path: Path, is_dispensable: Callable[[str], bool] = lambda _: False
+) -> dict[str, Any]:
     """A line that is no TOML is left out, with a warning, if its key or table is dispensable."""
     import tomllib
 
@@ -34,7 +36,7 @@ def read_toml(path: Path, is_dispensable: Callable[[str], bool] | None = None) -
                 return tomllib.loads("\n".join(lines))
             except tomllib.TOMLDecodeError as error:
                 key = _top_key(lines[: error.lineno])
-                if not (key and is_dispensable and is_dispensable(key)):
+                if not (key and is_dispensable(key)):
                     raise
                 warn(f"Line {error.lineno} of {path} is not valid TOML, and is ignored.")
                 lines[error.lineno - 1] = ""

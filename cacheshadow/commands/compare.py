@@ -40,7 +40,9 @@ def command(
     so a change in volume or mix is not taken for a saving. It doesn't measure the quality of
     answers.
     """
-    two_files = len(reading.files) == 2 and not (reading.claude_code or reading.codex)
+    two_files = len(reading.files) == 2 and not (
+        reading.claude_code or reading.codex or reading.agents
+    )
     if (at and labels) or not (at or labels or two_files):
         raise click.UsageError(
             "Give two files, BEFORE and AFTER, or --at WHEN or --labels OLD NEW."

@@ -9,6 +9,7 @@ from cacheshadow.exit_status import ExitStatus
 from cacheshadow.settings import load_settings
 
 GRACE_SECONDS = 10
+OWN_SETTINGS = ("receive_host", "receive_port", "receive_token")
 
 
 @click.command("receive")
@@ -35,7 +36,11 @@ def command(port: int | None, host: str | None, ship: str | None) -> None:
     from observer.store.store import Store
 
     settings = load_settings(
-        for_traffic=True, receive_host=host or None, receive_port=port, ship=ship
+        for_traffic=True,
+        needs=OWN_SETTINGS,
+        receive_host=host or None,
+        receive_port=port,
+        ship=ship,
     )
     access = Access(settings.receive_host, settings.receive_token, "the receiver", TOKEN_VARIABLE)
     if settings.ship:

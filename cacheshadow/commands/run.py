@@ -11,7 +11,6 @@ from cacheshadow.options.guard import Guard, guard_options
 from cacheshadow.options.reading import SOURCE, NoTraffic, Reading, price_options
 from cacheshadow.options.sidecar import sidecar_options
 from cacheshadow.options.window import shown
-from cacheshadow.settings import Settings, load_settings
 from cacheshadow.tuning import users_environment
 from observer.errors import UserError
 
@@ -53,8 +52,8 @@ def command(
     from cacheshadow.sidecar.config import Recording
     from cacheshadow.sidecar.supervisor import running_sidecar
 
-    settings = reading.settings = _settings(reading)
-    if reading.prices:
+    settings = reading.settings = reading.load_settings(for_traffic=True)
+    if reading.prices or reading.teams:
         reading.price_book()  # a mistake in the file is better found before a long run
     guard.check_files(reading)
     reading.guess_source()
@@ -83,11 +82,6 @@ def command(
         hint = "" if status else _IF_NO_CALLS[base_urls]
         verdict = _summarise(reading, the_store, guard, hint)
     sys.exit(status or verdict)
-
-
-def _settings(reading: Reading) -> Settings:
-    flags = {"prices": reading.prices, "discount": reading.discount, "keep_text": reading.keep_text}
-    return load_settings(for_traffic=True, **flags)
 
 
 def _summarise(reading: Reading, the_store: Reading, guard: Guard, hint: str) -> int:

@@ -68,9 +68,13 @@ class Reading:
 
     @functools.cached_property
     def settings(self) -> Settings:
+        return self.load_settings(for_traffic=False)
+
+    def load_settings(self, for_traffic: bool) -> Settings:
         from cacheshadow.settings import load_settings
 
         return load_settings(
+            for_traffic=for_traffic,
             prices=self.prices,
             discount=self.discount,
             keep_text=self.keep_text,

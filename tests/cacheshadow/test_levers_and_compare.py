@@ -80,4 +80,5 @@ def test_compare_by_time_and_by_label(cli, log):
     assert "doesn't measure the quality of answers" in text
     assert "\x1b" not in text
     assert "--at WHEN or --labels" in cli("compare", log, status=2).stderr
+    assert "two files" in cli("compare", log, log, "--agents", status=2).stderr
     assert cli("compare", log, log).stdout.startswith("The bill did not change")

@@ -271,6 +271,13 @@ def test_the_command_gets_none_of_our_own_tuning(cli, options):
     assert not [name for name in VARIABLES if name in printed]
 
 
+def test_every_price_flag_reaches_its_summary(cli, options):
+    assert "flat" not in cli("run", *client(3), **options).stderr.lower()
+    assert "flat" in cli("run", "--flat-rate", *client(3), **options).stderr.lower()
+    assert "alias" in cli("run", "--alias=half", *client(1), status=1, **options).stderr
+    assert not cli("run", "--teams=missing.toml", *client(1), status=1, **options).stdout
+
+
 def test_its_summary_has_the_prices_of_the_stores(cli, home, options):
     def bill(printed):
         return next(line for line in printed.splitlines() if line.startswith("Bill"))

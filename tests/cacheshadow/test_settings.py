@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 from click.testing import CliRunner
 
-from cacheshadow.commands import schema
+from cacheshadow.commands import receive, schema
 from cacheshadow.settings import NAMES, load_settings
 from observer.errors import UserError
 
@@ -128,6 +128,13 @@ def test_a_line_that_could_misdirect_traffic_is_never_passed_over(write, mistake
     write(mistake)
     with pytest.raises(UserError, match="not valid TOML"):
         load_settings(for_traffic=True)
+
+
+@pytest.mark.parametrize("mistake", ["receive_token = unquoted", 'recieve_token = "misspelt"'])
+def test_the_receiver_never_starts_without_the_token_that_was_meant(write, mistake):
+    write(mistake)
+    with pytest.raises(UserError):
+        load_settings(for_traffic=True, needs=receive.OWN_SETTINGS)
 
 
 @pytest.mark.parametrize("file", ["settings", "prices", "teams"])
