@@ -125,7 +125,7 @@ def parquet_rows(path: Path) -> Records:
             for number, (text,) in enumerate(iter(db.fetchone, None), 1):
                 yield number, text.encode()
     except duckdb.Error:  # its message may quote a cell
-        raise CutShort("the Parquet file is cut short or damaged; export it again") from None
+        raise CutShort("Parquet is damaged, zipped or piped; name the file as exported") from None
 
 
 def sqlite_rows(path: Path, query: str) -> Records:

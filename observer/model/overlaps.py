@@ -20,8 +20,8 @@ from observer.model.traffic import Hashes, Names, Traffic
 
 # The `shape` of a call that only fetches the result of a background response.
 POLL = "poll"
-# The `shape` of a sum of the calls that a run didn't print.
-REST = "rest"
+# The origins of the calls that a headless run printed, and of a sum of those that it didn't.
+RUN, REST = "claude_code:run", "claude_code:rest"
 # A log may stamp a call when it ends, on another machine's clock.
 NEAR = 15 * 60 * SECOND
 # Columns whose values, if equal, suggest one call, and how far apart its records may be. The first
@@ -124,7 +124,7 @@ def settle(sightings: Iterable[Sighting]) -> Corrections:
     origins: dict[str, set[str]] = defaultdict(set)  # by session
     for sighting in sorted(sightings):
         origins[sighting.session].add(sighting.origin)
-        if sighting.shape == REST:
+        if sighting.origin == REST:
             rests.append(sighting)
         elif sighting.shape != POLL:
             calls.append([sighting])
@@ -136,7 +136,7 @@ def settle(sightings: Iterable[Sighting]) -> Corrections:
         for group in _sharing(calls, clue):
             _merge([records for records in group if records], near)
     # Another source may hold those calls one by one.
-    hidden = [rest.id for rest in rests if rest.session and len(origins[rest.session]) > 1]
+    hidden = [rest.id for rest in rests if rest.session and origins[rest.session] - {RUN, REST}]
     for records in filter(None, calls):
         best, *others = sorted(records, key=_richness, reverse=True)
         hidden.extend(other.id for other in others)

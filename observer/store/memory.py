@@ -70,7 +70,7 @@ def _sightings(traffic: Traffic) -> Iterator[Sighting]:
     if len(calls.origin.values) < 2 and not polls.any():
         return iter(())
     witnesses = np.where(polls, -1, calls.origin.codes).tolist()
-    summed = calls.session.codes[calls.shape.among(REST)]
+    summed = calls.session.codes[calls.origin.among(REST)]
     suspect = polls | np.isin(calls.session.codes, summed)
     for clue in CLUES:
         values = list(zip(*(getattr(calls, name).tolist() for name in clue), strict=True))

@@ -110,7 +110,7 @@ def read_corrections(db: DuckDBPyConnection, calls: str) -> Corrections:
     shared.append(
         f"""session IN (
                 SELECT session FROM {calls} WHERE session <> '' GROUP BY ALL
-                HAVING min(origin) < max(origin) AND bool_or(shape = {sql.literal(REST)}))"""
+                HAVING min(origin) < max(origin) AND bool_or(origin = {sql.literal(REST)}))"""
     )
     db.execute(f"SELECT {wanted} FROM {calls} WHERE {poll} OR {' OR '.join(shared)}")
     return settle(map(Sighting._make, db.fetchall()))

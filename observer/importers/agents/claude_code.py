@@ -27,13 +27,12 @@ from observer.importers.logged import (
 from observer.importers.recent import Recent
 from observer.importers.records import ANY, Bytes, decode
 from observer.model.observation import Api, Observation
-from observer.model.overlaps import REST
+from observer.model.overlaps import REST, RUN
 from observer.model.times import to_microseconds
 from observer.model.values import Json, dig, identifier, listed, mapping, string
 from observer.wire.observe import observe
 
 CLIENT = "claude-cli"
-RUN = "claude_code:run"  # the origin of a headless run's calls
 MADE_UP_MODEL = "<synthetic>"  # an answer that the client wrote itself
 PRECEDE_A_REQUEST = ("user", "attachment", "system")
 CLOUD_ID_PREFIXES = {"msg_bdrk_": "bedrock", "msg_vrtx_": "vertex"}
@@ -200,8 +199,9 @@ class Reader(reader.Reader):
                 project=self._projects.get(line.session_id),
             )
             call = self.rebuild(logged)
-            # A sum has no prompt to replay, and its size is no ground for a long prompt's price.
-            call.origin, call.shape, call.prompt_tokens = RUN, REST, 1
+            call.blocks = [self.fingerprinter.opaque(f"call {call.id}")]
+            # The size of a sum is no ground for a long prompt's price.
+            call.origin, call.shape, call.prompt_tokens = REST, "", 1
             yield call
         if run.is_doubtful:
             self.pass_over("possibly cumulative total")

@@ -1,5 +1,7 @@
 """What Claude Code prints with `--output-format stream-json` or `json`."""
 
+import json
+
 import pytest
 
 from observer.model.traffic import Window
@@ -78,6 +80,17 @@ def test_calls_that_the_sessions_log_has_are_not_summed_again(tmp_path, names):
     write(tmp_path / "log", [line | {"message": ANSWER | {"id": name}} for name in "ab"])
     calls, _ = read_all(*(tmp_path / name for name in names))
     assert MemorySource(calls).load(Window()).calls.cache_read.tolist() == [80, 80]
+
+
+def test_a_sum_claims_no_saving_and_is_not_priced_as_a_long_prompt(tmp_path, cli):
+    totals = {CLAUDE: dict(zip(NAMES, (0, 0, 1_000_000, 1), strict=True))}
+    lines = [
+        result(totals, usage={}, session_id=f"s{n}", uuid="u", written_at=at(n)) for n in range(40)
+    ]
+    summary = json.loads(cli("summary", "--json", write(tmp_path / "log", lines)).stdout)
+    assert summary["requests"]["without_prompt"] == 40
+    usd = summary["input_usd"]
+    assert usd["achievable"] == usd["actual"] == pytest.approx(40 * 3.75)
 
 
 def test_a_headless_answer_that_has_not_stopped_has_no_output_count(tmp_path):

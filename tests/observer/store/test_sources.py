@@ -191,8 +191,8 @@ def test_a_session_and_usage_do_not_outweigh_different_ids(source_of):
 
 
 def test_the_rest_of_a_run_is_hidden_where_another_source_saw_its_session(source_of):
-    live, alone = call(0, session="s"), logged(2, session="t", shape=REST)
-    source = source_of([live, logged(1, session="s", shape=REST), alone])
+    live, alone = call(0, session="s"), changed(logged(2, session="t"), origin=REST)
+    source = source_of([live, changed(logged(1, session="s"), origin=REST), alone])
     assert loaded(source) == [live, alone]
 
 
