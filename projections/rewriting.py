@@ -1,5 +1,7 @@
 """Apply the plans of an analysis to the requests that it was made from."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -8,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from observer.dialects.editing import LoggedRequest, Part
-from observer.model.observation import Api, Role
+from observer.model.observation import Api, Looks, Role
 from observer.model.values import Json
 from projections.analysis import Analysis
 from projections.explain.requests import blocks_of, is_intact, rebuilt, settings_of
@@ -66,6 +68,11 @@ def _cut(text: str, segment: Segment) -> str:
         for at in (segment.char_at, segment.char_at + segment.chars)
     )
     return text[start:end]
+
+
+def _counted_on(label: str, steps: int) -> str:
+    """A label that is used again, such as `Example 5:`, takes the next number."""
+    return re.sub(r"\d+", lambda found: str(int(found[0]) + steps), label, count=1)
 
 
 class _Writer:
@@ -140,7 +147,14 @@ class _Writer:
 
     def _joined(self, block: list[Segment]) -> str:
         texts = [_cut(self._part_at(it.text_call, it.text_position).text, it) for it in block]
+        copies: Counter[tuple[int, int, int]] = Counter()
+        for at, it in enumerate(block):
+            source = it.text_call, it.text_position, it.char_at
+            if copies[source] and it.looks == Looks.NUMBER:
+                texts[at] = _counted_on(texts[at], copies[source])
+            copies[source] += 1
         for at, (ahead, behind) in enumerate(pairwise(block)):
             if ahead.char_at + ahead.chars != behind.char_at and not texts[at][-1:].isspace():
-                texts[at] += "\n" if behind.starts_line else " "
+                in_list = texts[at].endswith(("[", ",")) or texts[at + 1].startswith(("]", ","))
+                texts[at] += "\n" if behind.starts_line else "" if in_list else " "
         return "".join(texts).rstrip()

@@ -26,6 +26,7 @@ DEARER = 0.02  # of list, for a regression
 OF_TIMING = (Cause.CONCURRENT, Cause.EXPIRED, Cause.WASTED_WRITE, Cause.EVICTED)
 # Text may go on changing at no cost, once a marker stands ahead of it.
 OF_TEXT = (Cause.VOLATILE_TEXT, Cause.SHARED_TEXT_IN_BLOCK, Cause.HISTORY_EDITED)
+ONE_TEXT_FAULT = (Cause.VOLATILE_TEXT, Cause.SHARED_TEXT_IN_BLOCK)
 LONG_LULL = 7 * DAY
 CLOCK_WHY = (
     "The text that is cached states the request's own time of day. Too few requests missed here to "
@@ -251,7 +252,14 @@ def _price_regressions(new: list[tuple[Finding, Life]]) -> None:
 
 def _fixed(alike: list[tuple[Finding, Life]]) -> list[Finding]:
     """Both sums are for the calls since, at the shares of list that the faulty ones had."""
-    ended = [(finding, life) for finding, life in alike if life.has_ended]
+    # One fault in the text can go by several names, and lasts while any of them shows.
+    of_text = [(it, life) for it, life in alike if life.cause in ONE_TEXT_FAULT]
+    lasting = {it.where for it, life in of_text if it.saving_usd and not life.has_ended}
+    ended = [
+        (finding, life)
+        for finding, life in alike
+        if life.has_ended and not (life.cause in ONE_TEXT_FAULT and finding.where in lasting)
+    ]
     if not ended:
         return []
     first, last = (pick((life for _, life in ended), key=lambda it: it.end) for pick in (min, max))

@@ -90,7 +90,8 @@ def span_words(segments: list[Segment]) -> tuple[LooksName, str]:
 def _read(segments: list[Segment], request: list[Segment]) -> _Reading | None:
     blocks, block = moved_blocks(segments), segments[0]
     own = [it for it in segments if (it.text_call, it.text_position) == (it.call, it.position)]
-    # Where a repair drops text or brings in more, its own step says what to do.
+    # Where a repair drops text, brings in more or edits a later message, its own step says how.
+    own = [it for it in own if it.in_opening]
     if not blocks or sum(each.chars for each in own) != block.sent_chars:
         return None
     spans, words = [], []

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from observer.model.observation import Api, Kind, Role
+from observer.model.observation import Api, Kind, Role, Trait
 from observer.model.traffic import Ints
 from projections.advice import Edit, Mark, MarkMoving, MoveText, RemoveMarkers, Set
 from projections.causes import CAUSES, Cause
@@ -276,7 +276,10 @@ class _Reader:
         own = [it for it in request if (it.call, it.position) == (segment.call, segment.position)]
         is_moved = segment.place == Place.BEHIND
         moved = moved_blocks(own).index((segment.place, segment.part)) if is_moved else 0
-        if segment.kind == Kind.TOOL:
+        later = (it for it in request if it.kind == Kind.TOOL and it.block > segment.block)
+        if segment.kind == Kind.TOOL and any(not it.traits & Trait.TAKES_NO_MARKER for it in later):
+            name = f"tool {segment.name}, the last that the requests have in common"
+        elif segment.kind == Kind.TOOL:
             tools = self.replayed.calls.shape.at(self.call).partition(" ")[0]
             name = "the last tool" + " that isn't deferred" * (",," in tools)
             path = path if tools.endswith(",,") else f"{path.partition('[')[0]}[-1]"

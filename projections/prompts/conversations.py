@@ -6,11 +6,25 @@ import numpy as np
 
 from observer.model.observation import Kind, Role
 from observer.model.traffic import Blocks, Calls, Flags, Hashes, Ints
-from projections.arrays import best_rows, latest_offer, mix, pick, previous, roots
+from projections.arrays import (
+    best_rows,
+    latest_offer,
+    mix,
+    owners,
+    pick,
+    placed,
+    previous,
+    ranges,
+    roots,
+    running,
+    starts_of,
+)
 from projections.pricing.rule_columns import cache_scope
 from projections.prompts.prefixes import Prefixes
+from projections.prompts.visits import Prompts
 
 RECENT = 3  # answers in which a turn looks for its parent, and last blocks that a parent offers
+FEWEST_STEPS = 3  # fewer may be documents that happened to be drawn together
 LAST_WORDS, ANSWER, FINAL_ANSWER, ANYWHERE = range(4)
 
 
@@ -26,6 +40,7 @@ class Conversations:
         # Where the head changes from turn to turn, the call that is extended may be an older one.
         unsure = (extended < 0) | (prefixes.prompts.answer_begins > prefixes.deepest_ever + 1)
         parent = np.maximum(extended, _echoed_call(prefixes, blocks, calls, unsure))
+        parent = np.maximum(parent, _grown_call(prefixes.prompts, calls, parent < 0))
         root = roots(parent := np.where(follows >= 0, follows, parent))
         return cls(parent, root, np.bincount(root)[root])
 
@@ -42,6 +57,27 @@ def _extended_call(prefixes: Prefixes) -> Ints:
     answered |= prompts.role[prompts.last[other]] == Role.ASSISTANT
     longer = lengths > lengths[other]
     return np.where(whole & longer & (answered | refilled), other, -1)
+
+
+def _grown_call(prompts: Prompts, calls: Calls, wanted: Flags) -> Ints:
+    """The earlier call whose last message this one has added blocks to, with no answer between."""
+    begin = np.maximum(prompts.answer_ends + 1, prompts.messages_at)
+    counts, parent = prompts.last + 1 - begin, np.full(len(prompts), -1)
+    asking = np.flatnonzero(wanted & (counts > 0) & (prompts.kind[prompts.last] != Kind.OPAQUE))
+    counts = counts[asking]
+    if not asking.size or np.ptp(counts) < FEWEST_STEPS:
+        return parent
+    starts, owner = starts_of(counts), owners(counts)
+    terms = placed(prompts.hash[ranges(begin[asking], counts)], ranges(counts * 0, counts))
+    earlier = previous(running(terms, starts), cache_scope(calls)[asking][owner])
+    shared = np.bincount(owner[earlier >= 0], minlength=len(asking))
+    source = owner[earlier[starts[:-1] + shared - 1]]
+    grew = (shared > shared[source]) & (counts > counts[source])
+    grew &= counts[source] - shared < RECENT
+    root = roots(np.where(grew, source, -1))
+    grew &= np.bincount(root)[root] > FEWEST_STEPS
+    parent[asking[grew]] = asking[source[grew]]
+    return parent
 
 
 def _echoed_call(prefixes: Prefixes, blocks: Blocks, calls: Calls, wanted: Flags) -> Ints:

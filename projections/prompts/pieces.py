@@ -7,6 +7,7 @@ from observer.model.traffic import Blocks, Flags, Ints
 from projections.arrays import Array, ranges
 
 TELLING_PIECE = 12  # characters; shorter pieces recur by accident
+LONGEST_RANK = 16
 
 
 def piece_counts(blocks: Blocks, block: Ints) -> Ints:
@@ -47,6 +48,16 @@ def is_stamp(pieces: Array) -> Flags:
     looks = looks_of(pieces)
     stamp: Flags = (looks == Looks.TIME) | (looks == Looks.ID)
     return stamp
+
+
+def is_rank(pieces: Array, owner: Ints) -> Flags:
+    """It numbers the rest of its line, as `[2] ` and `2. ` do."""
+    rank: Flags = (pieces["newlines"] == 0) & (pieces["size"] <= LONGEST_RANK)
+    at = np.flatnonzero(rank[:-1])
+    rank[:] = False
+    starts_line = (at == 0) | (owner[at - 1] != owner[at]) | (pieces["newlines"][at - 1] > 0)
+    rank[at] = starts_line & (looks_of(pieces[at]) == Looks.NUMBER) & (owner[at + 1] == owner[at])
+    return rank
 
 
 def is_bracket(pieces: Array) -> Flags:

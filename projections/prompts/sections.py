@@ -19,17 +19,18 @@ from projections.arrays import (
     starts_of,
     varies,
 )
-from projections.prompts.pieces import is_bracket, outline_of
+from projections.prompts.pieces import is_bracket, is_rank, is_stamp, outline_of
 
 # The characters of more stable text that changing text takes along, to keep these whole.
 LIST_SLACK, ELEMENT_SLACK, HEADING_SLACK = 600, 400, 200
+WRAPPED_LINES, NARROWEST_WRAP = 3, 45
 
 
 def kept_whole(standing: Ints, unsmoothed: Ints, owner: Ints, pieces: Array) -> Ints:
     """The standings, such that no list, element or section is torn for the sake of a few lines."""
     outline, standing = outline_of(pieces), standing.copy()
-    if not outline.any():
-        return standing
+    ranks = np.flatnonzero(is_rank(pieces, owner))
+    standing[ranks] = standing[ranks + 1]
     ahead, opens = starts_of(pieces["size"]), (outline == Outline.OPENS) & is_bracket(pieces)
 
     def lower(begin: Ints, end: Ints, slack: Array | int) -> Ints:
@@ -43,6 +44,10 @@ def kept_whole(standing: Ints, unsmoothed: Ints, owner: Ints, pieces: Array) -> 
     begin, end = _runs(changes(owner, outline))
     is_list = (outline[begin] == Outline.LIST_ITEM) & (ahead[end] - ahead[begin] <= LIST_SLACK)
     lower(begin[is_list], end[is_list], LIST_SLACK)
+
+    lower(*_wrapped_paragraphs(owner, pieces, outline, ahead), ELEMENT_SLACK)
+    if not outline.any():
+        return standing
 
     first, last = _pairs(owner, opens, outline == Outline.CLOSES)
     # The two ends stay together, and with the most stable part of any size that is between them.
@@ -68,6 +73,20 @@ def kept_whole(standing: Ints, unsmoothed: Ints, owner: Ints, pieces: Array) -> 
 def _runs(begins: Flags) -> tuple[Ints, Ints]:
     first = np.flatnonzero(begins)
     return first, np.append(first[1:], len(begins))
+
+
+def _wrapped_paragraphs(
+    owner: Ints, pieces: Array, outline: Ints, ahead: Ints
+) -> tuple[Ints, Ints]:
+    """Short ones whose lines are of one width, and so break in the middle of sentences."""
+    begin, end = _runs(changes(owner, outline) | np.roll(pieces["newlines"] > 1, 1))
+    fits = (end - begin >= WRAPPED_LINES) & (ahead[end] - ahead[begin] <= ELEMENT_SLACK)
+    begin, end = (each[fits & (outline[begin] == Outline.PLAIN)] for each in (begin, end))
+    lines, starts = pieces[ranges(begin, end - begin - 1)], starts_of(end - begin - 1)[:-1]
+    width = lines["size"] * (lines["newlines"] > 0) * ~is_stamp(lines)
+    least, most = (how.reduceat(width, starts) for how in (np.minimum, np.maximum))
+    is_wrapped = (least >= np.maximum(NARROWEST_WRAP, 0.75 * most)) & ~is_stamp(pieces[end - 1])
+    return begin[is_wrapped], end[is_wrapped]
 
 
 def _pairs(owner: Ints, opens: Flags, closes: Flags) -> tuple[Ints, Ints]:

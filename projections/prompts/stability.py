@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from observer.model.observation import SECOND, Kind, Looks, Role
-from observer.model.traffic import Blocks, Flags, Ints
+from observer.model.traffic import Blocks, Flags, Floats, Ints
 from projections.arrays import (
     NEVER,
     Array,
@@ -78,9 +78,12 @@ def find_stability(
     app = workloads.app[call[firsts]][owner]
     piece, _ = factorize(app, role, pieces["hash"])
 
-    fixed, regular = _stability(piece, owner, pieces, form, call, app, workloads.app, started_at)
+    fixed, regular, share, repeats = _stability(
+        piece, owner, pieces, form, call, app, workloads.app, started_at
+    )
     stable = _settled(fixed, regular, owner, size, role)
     reach, drifts = _spread(piece, owner, stable, form, call, talks)
+    reach[_quoted(piece, owner, size, repeats & ~stable)] = 1
 
     def in_form(values: Array) -> Array:
         return sums(owner, values, len(firsts))[owner]
@@ -98,9 +101,14 @@ def find_stability(
     is_inserted = is_message & _is_accompanied(visits, call, form, said)[owner]
     drifts &= (role == Role.SYSTEM) | is_slight | is_inserted
     standing = np.where(stable, _EVERYONE, 2 * reach + ~drifts)
+    is_gap = (role == Role.SYSTEM) & ~(stable & (share >= NEARLY_ALL))
+    standing[_in_drifting_gaps(piece, owner, size, is_gap, drifts)] = _ONE_TURN
     standing = kept_whole(_smoothed(standing, piece, owner, size), standing, owner, pieces)
 
-    movable = ~stable & (in_form(size * ~stable) <= SHORT_SPAN) & (in_form(~stable & ~typed) == 0)
+    # Other words can leave a tool only from its description, of which most has to stay.
+    is_described = (pieces["newlines"] > 0) & ~changes(owner) & (2 * size < in_form(size * stable))
+    movable = ~stable & (in_form(size * ~stable) <= SHORT_SPAN)
+    movable &= in_form(~stable & ~typed & ~is_described) == 0
     in_tool = np.where(movable & (in_form(stable) > 0), _ONE_TURN, _EVERYONE)
     standing = np.where(role == Role.TOOLS, in_tool, standing)
     begins = changes(owner, standing)
@@ -118,8 +126,9 @@ def _stability(
     app: Ints,
     call_app: Ints,
     started_at: Ints,
-) -> tuple[Flags, Flags]:
-    """Whether each piece is in nearly all requests for long, and equally often in each form."""
+) -> tuple[Flags, Flags, Floats, Flags]:
+    """Whether each piece is in nearly all requests for long, and equally often in each form; the
+    share of its app's requests that have it; and whether its own form has it twice."""
     calls_in = np.bincount(call_app)
     rank = np.empty(len(call_app), np.int64)
     rank[np.argsort(call_app, kind="stable")] = np.arange(len(rank))
@@ -139,7 +148,39 @@ def _stability(
     lasting = (present >= VERSION_CALLS) & (lifetime >= VERSION_TIME)
     share = present[piece] / calls_in[app]
     enough = np.where(is_stamp(pieces) & (lifetime < SLOW_CLOCK)[piece], NEARLY_ALL, VERSION_SHARE)
-    return dense[piece] & (lasting[piece] | (share >= enough)), regular[piece]
+    is_fixed = dense[piece] & (lasting[piece] | (share >= enough))
+    return is_fixed, regular[piece], share, (repeats > 1)[in_form]
+
+
+def _quoted(piece: Ints, owner: Ints, sizes: Array, repeats: Flags) -> Ints:
+    """The pieces of a passage that is copied out of a document in the same block.
+
+    The document's own copy is the one that always follows the same text.
+    """
+    at = np.flatnonzero(repeats)
+    begins = changes(owner[at], at - np.arange(len(at)))
+    is_long = _run_sizes(begins, sizes[at]) >= WORTH_KEEPING
+    at, begins = at[is_long], begins[is_long]
+    if not at.size:
+        return at
+    pair, _ = factorize(piece, np.where(changes(owner), -1, np.roll(piece, 1)))
+    first = at[last_set(begins)]
+    return at[2 * np.bincount(pair)[pair[first]] < np.bincount(piece)[piece[first]] - 1]
+
+
+def _in_drifting_gaps(piece: Ints, owner: Ints, sizes: Array, is_gap: Flags, drifts: Flags) -> Ints:
+    """A short gap in the stable text is one field of the template, and moves in every request or
+    in none, even if some of its lines happen to last."""
+    at = np.flatnonzero(is_gap)
+    begins = changes(owner[at], at - np.arange(len(at)))
+    gap, first = np.cumsum(begins) - 1, at[begins]
+    behind = np.minimum(at[np.roll(begins, -1)] + 1, len(piece) - 1)
+    ahead = np.where((first > 0) & (owner[first - 1] == owner[first]), piece[first - 1], -1)
+    behind = np.where(~is_gap[behind] & (owner[behind] == owner[first]), piece[behind], -1)
+    field, _ = factorize(ahead, behind)
+    is_short = (np.bincount(gap, sizes[at]) <= SHORT_SPAN) & (np.maximum(ahead, behind) >= 0)
+    is_drifting = np.bincount(field, np.bincount(gap, drifts[at]) > 0) * 2 >= np.bincount(field)
+    return at[(is_short & is_drifting[field])[gap]]
 
 
 def _run_sizes(begins: Flags, sizes: Array) -> Array:

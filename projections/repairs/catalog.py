@@ -2,6 +2,8 @@
 
 from projections.repairs import (
     all_tools,
+    attach_once,
+    common_tools_first,
     context_to_end,
     continue_conversation,
     fixed_examples,
@@ -10,6 +12,7 @@ from projections.repairs import (
     order_by_rank,
     order_passages,
     order_tools,
+    question_first,
     replay_history,
     schema_last,
     shared_first,
@@ -29,6 +32,9 @@ REPAIRS: tuple[Repair, ...] = (
     one_cache_key.REPAIR,
     sort_keys.REPAIR,
     order_tools.REPAIR,
+    common_tools_first.REPAIR,
+    attach_once.REPAIR,
+    question_first.REPAIR,
     order_passages.REPAIR,
     instructions_first.REPAIR,
     schema_last.REPAIR,

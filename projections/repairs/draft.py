@@ -23,6 +23,7 @@ from projections.arrays import (
 )
 from projections.pricing.rule_columns import CallRules
 from projections.prompts.conversations import Conversations
+from projections.prompts.pieces import piece_counts
 from projections.prompts.prefixes import Prefixes
 from projections.prompts.stability import Rank, find_stability, ranks_of
 from projections.prompts.visits import LATE_INSTRUCTIONS, Prompts
@@ -295,6 +296,19 @@ class Draft:
         segments, new_rows = self.segments.take(owners(repeats)), ranges(at[rows], counts)
         segments["stretch"][new_rows] = ranges(first, counts)
         return replace(self, segments=segments, starts=at[self.starts]), new_rows
+
+    def with_stretches(self, blocks: Ints) -> Draft:
+        """With these text blocks ready to be cut, wherever they are sent."""
+        scene, is_wanted = self.scene, np.zeros(len(self.scene.blocks.hash) + 1, bool)
+        is_wanted[blocks[blocks < len(scene.blocks.hash)]] = True
+        rows = np.flatnonzero(is_wanted.take(scene.sent.block[self["origin"]], mode="clip"))
+        rows = rows[(self["stretch"][rows] == WHOLE) & (self["covers"][rows] == 1)]
+        rows = rows[(self.kind(rows) == Kind.TEXT) & ~self["sorts_keys"][rows]]
+        rows = rows[piece_counts(scene.blocks, self.block(rows)) > 0]
+        form, firsts = factorize(self.block(rows))
+        wholes = scene.stretches.uncut(self["origin"][rows[firsts]], self.block(rows[firsts]))
+        parts = scene.stretches.cut(wholes, changes(owners(wholes["end"] - wholes["first"])))
+        return self.replaced(rows, self.copies(rows, stretch=parts[form]))
 
     def moved_to_end(self, rows: Ints) -> Draft:
         """To the last place where the API takes the user's text.

@@ -5,7 +5,7 @@ import numpy as np
 
 from observer.model.observation import Looks, Role
 from observer.model.traffic import Flags, Ints
-from projections.arrays import NEVER, Array, changes, factorize, reduced, sums
+from projections.arrays import NEVER, Array, best_rows, changes, factorize, last_set, reduced, sums
 from projections.causes import Cause
 from projections.prompts.stability import SHORT_SPAN, WORTH_KEEPING, Rank
 from projections.repairs.draft import WHOLE, Draft, Place
@@ -75,14 +75,23 @@ def _levels(draft: Draft, rows: Ints, section: Ints) -> Ints:
 
 
 def _ahead_of_growth(draft: Draft, rows: Ints, section: Ints, shared: Ints) -> Ints:
-    """A step count, a plan or the like in front of text that grows, in which each step is in fewer
-    requests than the one before."""
+    """A step count, a plan or lesser notes in front of text that grows, in which each step is in
+    fewer requests than the one before."""
     call, reach, count = draft.call[rows], draft["reach"][rows[shared]], section[-1] + 1
-    rises = shared[(reach > np.roll(reach, 1)) & ~changes(section[shared])]
-    is_drawn = draft.scene.in_workload(draft.any_in_call(rows[rises]), OFTEN)[call]
-    first_step = reduced(np.minimum, section[shared], shared, count, NEVER)[section]
+    opens = changes(section[shared])
+    rises: Flags = (reach > np.roll(reach, 1)) & ~opens
+    restarts: Flags = rises & (reach >= reach[last_set(opens)])  # as another list of steps does
+    is_drawn = draft.scene.in_workload(draft.any_in_call(rows[shared[rises & ~restarts]]), OFTEN)
+    is_drawn, workload = is_drawn[call], draft.scene.workload[call[shared]]
+    nth = np.cumsum(restarts)
+    nth -= nth[last_set(opens)]
+    lists, firsts = factorize(workload, nth)
+    has_more = np.isin(section[shared], section[shared[restarts]])
+    chars = np.bincount(lists, draft.chars(rows[shared]) * has_more)
+    steps = shared[lists == best_rows(workload[firsts], chars, draft.scene.workloads)[workload]]
+    first_step = reduced(np.minimum, section[steps], steps, count, NEVER)[section]
     at = np.flatnonzero(~is_drawn & (np.arange(len(rows)) < first_step) & (first_step != NEVER))
-    return at[draft.rank(rows[at]) == Rank.OWN]
+    return at[draft.rank(rows[at]) != Rank.STABLE]
 
 
 def _passed_over(order: Ints) -> Flags:

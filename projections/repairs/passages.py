@@ -96,6 +96,9 @@ def _in_texts(texts: Texts, kin: Ints, rows: Ints) -> Passages:
         (has_number & (outline == Outline.OPENS))[at] & _leads_to_many(holder, text, at)
     )
     starts_run = _first_of_runs(holder, text, telling)
+    if (stock := _stock_lines(holder, text, telling, starts_run)).size:
+        telling[stock] = False
+        starts_run = _first_of_runs(holder, text, telling)
     may_cut = (outline == Outline.OPENS) | (np.roll(pieces["newlines"], 1) > 1)
     begins = _edges(holder, text, telling, starts_run, may_cut)
 
@@ -106,6 +109,19 @@ def _in_texts(texts: Texts, kin: Ints, rows: Ints) -> Passages:
     telling &= ~_has_loose_end(holder, text, telling, begins)[passage]
     telling &= size >= np.where(is_item, SHORTEST_ITEM, SHORTEST)
     return _passages(holder, kin, text, telling, pieces["size"], begins, shape, texts, rows, rows)
+
+
+def _stock_lines(holder: Ints, text: Ints, telling: Flags, starts_run: Flags) -> Ints:
+    """Lines that several passages have in their midst, as tables have a column for the id."""
+    at = np.flatnonzero(telling)
+    alone = np.flatnonzero((starts_run[at] & np.roll(starts_run[at], -1))[1:]) + 1
+    if not alone.size:
+        return alone
+    uses, own = np.bincount(text[at])[text[at]], text[at[alone]]
+    is_led = ~_leads_to_many(holder, text, at)[alone - 1] & (uses[alone - 1] > 2)
+    is_led &= (holder[at[alone - 1]] == holder[at[alone]]) & (uses[alone - 1] < uses[alone])
+    stock: Ints = at[alone[np.bincount(own, is_led)[own] > MOSTLY * uses[alone]]]
+    return stock
 
 
 def _leads_to_many(holder: Ints, text: Ints, at: Ints) -> Flags:

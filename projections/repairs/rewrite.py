@@ -24,6 +24,7 @@ class Segment(NamedTuple):
     part: int
     step: int
     sorts_keys: bool
+    in_opening: bool
     is_late: bool  # sent as `instructions`, which the server puts last
     # The block that it was sent in: the call's row in the slice, and -1 for held history.
     call: int
@@ -79,7 +80,8 @@ class Rewrite:
                 number[rows] - np.repeat(number[draft.starts[calls]], lengths),
                 block_hashes[number[rows]],
             ),
-            *(draft[name][rows] for name in ("role", "place", "part", "step", "sorts_keys")),
+            *(draft[name][rows] for name in ("role", "place", "part", "step")),
+            *(draft[name][rows] for name in ("sorts_keys", "in_opening")),
             *(
                 draft.is_late(rows),
                 sent.call[origin],

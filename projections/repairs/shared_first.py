@@ -36,7 +36,13 @@ def propose(draft: Draft) -> Proposal | None:
     moves: Array = ~is_common & (rows < document[call])
     behind: Array = draft.first_in_call(rows[~is_common & (rows > document[call])])[call]
     leads: Array = is_common & ((behind < 0) | (rows < behind))
-    leads &= draft["role"][rows] <= draft["role"][document[call]]  # system text stays so if it can
+    # System text stays so if it can, and an example keeps its answer.
+    following = np.minimum(rows + 1, draft.starts[call + 1] - 1)
+    is_answer: Array = (draft["role"][following] == Role.USER) & (draft.kind(rows) == Kind.TEXT)
+    leads &= (
+        draft["role"][rows] - (is_answer & (draft["role"][rows] == Role.ASSISTANT))
+        <= (draft["role"][document[call]])
+    )
     anchor, first = draft.last_in_call(rows[leads]), draft.first_in_call(rows[moves])
     # Less widely shared text in the same block may be the later steps of a growing transcript.
     origin, reach = draft["origin"], draft["reach"]

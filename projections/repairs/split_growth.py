@@ -4,23 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
+from observer.model.observation import Kind
 from observer.model.traffic import Flags, Ints
 from projections.arrays import factorize, mix, pick, placed, previous, ranges, running, sums
 from projections.causes import Cause
 from projections.prompts.pieces import piece_counts
 from projections.prompts.stability import WORTH_KEEPING
-from projections.repairs.draft import WHOLE, Draft, Texts
+from projections.repairs.draft import WHOLE, Draft, Place, Texts
 from projections.repairs.repair import Proposal, Repair
 
 FEWEST_PIECES = 2
 SMALLEST_STEP = 40  # characters
 OFTEN = 0.3  # of the blocks that start like another
-MOSTLY = 0.75
+STEADY, MOSTLY = 0.6, 0.75
+LAST_BLOCKS, FEWEST_STEPS = 3, 3
 MOST_PARTS = np.iinfo(np.int16).max
 
 
 def propose(draft: Draft) -> Proposal | None:
     scene, rows = draft.scene, draft.opening
+    if (late := _late_blocks_that_start_alike(draft)).size:
+        draft = draft.with_stretches(late)
+        copies = np.flatnonzero(np.isin(scene.sent.block[draft["origin"]], late))
+        rows = np.union1d(rows, copies[draft["place"][copies] == Place.STAYS])
     rows = rows[(draft["stretch"][rows] != WHOLE) & scene.rules.breakpoints[draft.call[rows]]]
     counts = piece_counts(scene.blocks, draft.block(rows))
     rows = rows[(counts >= FEWEST_PIECES) & (counts < MOST_PARTS)]
@@ -40,7 +46,10 @@ def propose(draft: Draft) -> Proposal | None:
     kept, size = pick(extent, fork), extent[texts.starts[1:] - 1]
     # It repeats what was new in the block before, and adds to it.
     goes_further: Flags = kept >= np.maximum(kept[source] + SMALLEST_STEP, WORTH_KEEPING)
-    grew: Flags = goes_further & (size > size[source])
+    goes_on: Flags = goes_further & goes_further[source]
+    # Text behind the steps, such as a page, may shrink by more than they grow.
+    is_steady = np.bincount(kin, goes_on) >= STEADY * np.bincount(kin, kept >= WORTH_KEEPING)
+    grew: Flags = goes_further & ((size > size[source]) | is_steady[kin])
     again, often, further, related = (
         np.bincount(kin, flags)
         for flags in (grew & grew[source], grew, goes_further, kept >= WORTH_KEEPING)
@@ -63,6 +72,18 @@ def propose(draft: Draft) -> Proposal | None:
     parent[call[turns]] = call[source[turns]]
     at = pick(changed["origin"], changed.first_in_call(cut_rows), -1)
     return Proposal(replace(changed, parent=parent), at, np.arange(len(draft), dtype=np.uint64))
+
+
+def _late_blocks_that_start_alike(draft: Draft) -> Ints:
+    """Of each request's last few, such as the assistant's own scratchpad."""
+    counts, blocks = np.minimum(np.diff(draft.starts), LAST_BLOCKS), draft.scene.blocks
+    rows = ranges(draft.starts[1:] - counts, counts)
+    rows = rows[(draft["stretch"][rows] == WHOLE) & (draft.kind(rows) == Kind.TEXT)]
+    block = np.unique(draft.block(rows))
+    block = block[(piece_counts(blocks, block) > 0) & (blocks.size[block] >= WORTH_KEEPING)]
+    start, _ = factorize(blocks.pieces["hash"][blocks.piece_starts[block]], blocks.role[block])
+    alike: Ints = block[np.bincount(start)[start] >= FEWEST_STEPS]
+    return alike
 
 
 def _last_cuts(grew: Flags, source: Ints, shared: Ints, starts: Ints) -> Ints:

@@ -24,10 +24,11 @@ from projections.replay.as_sent import implicit_places, marker_reach
 from projections.replay.layout import Layout
 from projections.replay.refusals import changes_system, is_chained
 
-# A slot names a place in any request of a workload: the last tool, a system block, or one of the
-# first blocks of the messages.
+# A slot names a place in any request of a workload: the last common tool, the last tool, a system
+# block, or one of the first blocks of the messages.
 SYSTEM_SLOTS, MESSAGE_SLOTS = 24, 160
-SLOTS = 1 + SYSTEM_SLOTS + MESSAGE_SLOTS
+LAST_TOOL, END_OF_SYSTEM = 1, 1 + SYSTEM_SLOTS
+SLOTS = END_OF_SYSTEM + 1 + MESSAGE_SLOTS
 MOST_HEADS = 4
 MOST_SKIPPED = 64
 COMMON_SKIPS = 3
@@ -136,6 +137,19 @@ def _best_skip(layout: Layout, draft: Draft, turns: Ints, lost: Ints) -> Ints:
     return best[workload]
 
 
+def _last_common_tool(layout: Layout, workload: Ints, workloads: int) -> Ints:
+    """For each call, the place at which its workload's tools most often part ways, or -1."""
+    prompts, fork = layout.prompts, layout.reused[SHORT]
+    calls = np.flatnonzero((fork >= 0) & (fork < prompts.system_at - 1))
+    depth = (fork - prompts.first)[calls]
+    pair, firsts = factorize(workload[calls], depth)
+    usual = pick(
+        depth[firsts], best_rows(workload[calls[firsts]], np.bincount(pair), workloads), -1
+    )
+    visit = prompts.within(prompts.first + usual[workload])
+    return np.where(visit < prompts.system_at - 1, visit, -1)
+
+
 class _Slots:
     """Finds the slots at which fixed markers save each workload the most.
 
@@ -154,8 +168,10 @@ class _Slots:
         reads = (layout.reused[LONG] + 1 - prompts.messages_at) * is_first
         deepest = reduced(np.maximum, workload, np.minimum(recurring, reads), workloads, 0)
         deepest = np.maximum(deepest[workload], np.minimum(recurring, SYSTEM_SLOTS)) * is_first
+        self.common_tool = _last_common_tool(layout, workload, workloads)
         counts = opens[:, None] * np.stack(
             [
+                self.common_tool >= 0,
                 np.minimum(prompts.system_at - prompts.first, 1),
                 np.minimum(prompts.messages_at - prompts.system_at, SYSTEM_SLOTS),
                 np.minimum(
@@ -164,9 +180,12 @@ class _Slots:
             ],
             axis=1,
         ).clip(0)
-        firsts = np.stack([prompts.system_at - 1, prompts.system_at, prompts.messages_at], axis=1)
+        firsts = np.stack(
+            [self.common_tool, prompts.system_at - 1, prompts.system_at, prompts.messages_at], 1
+        )
         visit = ranges(firsts.ravel(), counts.ravel())
-        self.slot = ranges(np.tile([0, 1, 1 + SYSTEM_SLOTS], len(prompts)), counts.ravel())
+        first_slots = [0, LAST_TOOL, LAST_TOOL + 1, END_OF_SYSTEM + 1]
+        self.slot = ranges(np.tile(first_slots, len(prompts)), counts.ravel())
         self.call, self.starts = prompts.call[visit], starts_of(counts.sum(axis=1))
         self.owner, self.tokens = workload[self.call], layout.sizes.tokens[visit]
         # Where turns follow, the moving marker writes whatever the heads leave.
@@ -211,7 +230,7 @@ class _Slots:
         gains = running(added * (cost - self.unit[LONG]), self.starts)
         last_long = self._surest(self._by_cell(gains), self.is_proven[LONG])
         last_long = np.where(last_long < 0, short.max(axis=1), last_long)
-        last_long = np.where(last_long < 0, SYSTEM_SLOTS, last_long)
+        last_long = np.where(last_long < 0, END_OF_SYSTEM, last_long)
         long, _ = self._one_by_one(last_long, room)
         return self._heads(short, none, most > 0), self._heads(long, last_long, most > 0)
 
@@ -248,13 +267,16 @@ class _Slots:
     def _heads(self, slots: Ints, last_long: Ints, may_mark: Flags) -> Heads:
         """A workload with no head that pays still has one to price: the end of its system text."""
         layout, prompts = self.layout, self.layout.prompts
-        slots[slots.max(axis=1) < 0, 0] = SYSTEM_SLOTS
+        slots[slots.max(axis=1) < 0, 0] = END_OF_SYSTEM
         slots = np.sort(slots, axis=1)[:, -max(int((slots >= 0).sum(axis=1).max()), 1) :]
         columns = []
         for slot in slots[self.workload].T:
-            in_system = np.minimum(prompts.system_at + slot - 1, prompts.messages_at - 1)
-            in_messages = prompts.messages_at + slot - 1 - SYSTEM_SLOTS
-            visit = np.where(slot <= SYSTEM_SLOTS, in_system, in_messages)
+            in_system = np.minimum(
+                prompts.system_at - 1 + slot - LAST_TOOL, prompts.messages_at - 1
+            )
+            in_messages = prompts.messages_at + slot - 1 - END_OF_SYSTEM
+            visit = np.where(slot <= END_OF_SYSTEM, in_system, in_messages)
+            visit = np.where(slot < LAST_TOOL, self.common_tool, visit)
             visit = np.where((slot >= 0) & may_mark, np.minimum(visit, layout.kept_last), -1)
             columns.append(layout.markable(prompts.within(visit)))
         return Heads(np.stack(columns, axis=1), (slots <= last_long[:, None])[self.workload])
