@@ -1,5 +1,6 @@
 """Cut text into pieces at boundaries that depend on its content alone."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -8,12 +9,16 @@ import numpy as np
 
 from observer.fingerprint.joined_text import IS_WHITE, NEWLINE, JoinedText
 from observer.fingerprint.sentences import LONG_LINE, cuts_within
+from observer.model.observation import LONGEST_RANK
 from observer.model.traffic import Flags, Ints
 
 # These bound a piece's size and line count, so that they fit their fields.
 _LONGEST_BLANK_LINE = 200
 _MOST_LINES = 255
 _PASSAGE = 1024  # characters
+
+RANK = re.compile(r"(?:[A-Z][a-z]{1,7} )?\[?\d{1,3}[].:)] (?=\S)")  # `[2] `, `2. `, `Source 2: `
+_ENDS_RANK = np.isin(np.arange(256), [*b"].:)"])
 
 
 class Cut(msgspec.Struct, gc=False):
@@ -49,8 +54,12 @@ def cut(texts: Sequence[str]) -> Cut:
     starts, line_ends, line_breaks = _lines(joined)
     ends, lasts = _ends(joined, starts)
     paddings = _at_line_ends(joined, starts, ends, line_breaks) + _between_words(joined)
-    if (long := (line_ends - starts > LONG_LINE).nonzero()[0]).size:
-        starts = np.sort(np.append(starts, cuts_within(joined, starts[long], line_ends[long])))
+    bodies = _past_ranks(joined, starts)
+    cuts = bodies[bodies > starts]
+    if (long := (line_ends - bodies > LONG_LINE).nonzero()[0]).size:
+        cuts = np.append(cuts, cuts_within(joined, bodies[long], line_ends[long]))
+    if cuts.size:
+        starts = np.sort(np.append(starts, cuts))
         of_lines, line_breaks = line_breaks, np.zeros(len(starts), np.int64)
         line_breaks[starts.searchsorted(ends) - 1] = of_lines
         ends, lasts = _ends(joined, starts)
@@ -79,6 +88,17 @@ def _lines(joined: JoinedText) -> tuple[Ints, Ints, Ints]:
         )
     firsts = begins.nonzero()[0]
     return starts[firsts], ends[firsts], np.add.reduceat(has_break, firsts, dtype=np.int64)
+
+
+def _past_ranks(joined: JoinedText, starts: Ints) -> Ints:
+    """Where each line's own text starts. Its rank changes with its place, so that is cut off."""
+    places = ((joined.codes[:-2] - ord("0") < 10) & joined.is_space[2:]).nonzero()[0]
+    places = places[_ENDS_RANK.take(joined.codes[places + 1])]
+    lines, bodies = starts.searchsorted(places, "right") - 1, starts.copy()
+    lines = lines[places - starts[lines] < LONGEST_RANK]
+    ranks = (RANK.match(joined.text, start) for start in starts[lines].tolist())
+    bodies[lines] = [rank.end() if rank else 0 for rank in ranks]
+    return np.maximum(bodies, starts)
 
 
 def _ends(joined: JoinedText, starts: Ints) -> tuple[Ints, Ints]:

@@ -32,7 +32,7 @@ def sentences(lines: Sequence[str]) -> list[list[str]]:
 
 def cuts_within(joined: JoinedText, firsts: Ints, ends: Ints) -> Ints:
     """Where a further piece starts in these lines, in no order."""
-    cuts = _sentence_ends(joined)
+    cuts = np.append(_sentence_ends(joined), _object_edges(joined))
     line = ends.searchsorted(cuts, "right").clip(max=len(ends) - 1)
     cuts = cuts[(firsts[line] < cuts) & (cuts < ends[line])]
     starts = np.sort(np.append(firsts, cuts))
@@ -58,6 +58,19 @@ def _sentence_ends(joined: JoinedText) -> Ints:
     ends += joined.is_space[ends]
     ends[at_run] = run_ends[runs]
     return np.append(ends, ((codes == ord("\\")) & (following == ord("n"))).nonzero()[0] + 2)
+
+
+def _object_edges(joined: JoinedText) -> Ints:
+    """On both sides of each object in a list, so that it has the same pieces wherever it stands."""
+    at = (joined.codes >= ord("{")).nonzero()[0]
+    own, before, after, second, third = (
+        joined.codes.take(at + step, mode="clip") for step in (0, -1, 1, 2, 3)
+    )
+    is_end, gap = own == ord("}"), second == ord(" ")
+    has_next: Flags = is_end & (after == ord(",")) & (np.where(gap, third, second) == ord("{"))
+    is_edge = has_next | is_end & (after == ord("]"))
+    is_first = (own == ord("{")) & (before == ord("["))
+    return np.concatenate((at[is_first], at[is_edge] + 1, (at + 2 + gap)[has_next]))
 
 
 def _chunk_starts(joined: JoinedText, starts: Ints, ends: Ints) -> Ints:

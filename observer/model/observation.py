@@ -104,6 +104,7 @@ class Script(IntEnum):
 PIECE = np.dtype([("hash", "<u4"), ("size", "<u2"), ("newlines", "u1"), ("kinds", "u1")])
 # `kinds` holds a Looks in its lowest two bits, an Outline in the next two, and a Script above them.
 OUTLINE_SHIFT, SCRIPT_SHIFT = 2, 4
+LONGEST_RANK = 16  # characters, in a piece that numbers the rest of its line
 CLOCK_LINES = 1 << 20
 
 

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from observer.fingerprint.pieces import RANK
 from observer.fingerprint.sentences import LONG_LINE, sentences
 
 SHORTEST = 12  # characters; shorter lines recur by accident
@@ -72,6 +73,9 @@ def _pieces(lines: list[Rendering]) -> Iterator[Rendering]:
         if indent:
             yield first, text
             yield first, text[(indent + 1) // 2 :]  # nested one step, and dedented
+        if rank := RANK.match(bare):
+            yield first, (bare := bare[rank.end() :])
+            indent += rank.end()
         if len(bare) > LONG_LINE or _SEVERAL_SENTENCES(bare):
             several.append((number, line, indent, bare))
     cut = sentences([bare for *_, bare in several])

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from observer.model.observation import OUTLINE_SHIFT, SCRIPT_SHIFT, Looks, Script
+from observer.model.observation import LONGEST_RANK, OUTLINE_SHIFT, SCRIPT_SHIFT, Looks, Script
 from observer.model.traffic import Blocks, Flags, Ints
 from projections.arrays import Array, ranges
 
 TELLING_PIECE = 12  # characters; shorter pieces recur by accident
-LONGEST_RANK = 16
 
 
 def piece_counts(blocks: Blocks, block: Ints) -> Ints:

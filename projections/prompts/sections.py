@@ -30,7 +30,7 @@ def kept_whole(standing: Ints, unsmoothed: Ints, owner: Ints, pieces: Array) -> 
     """The standings, such that no list, element or section is torn for the sake of a few lines."""
     outline, standing = outline_of(pieces), standing.copy()
     ranks = np.flatnonzero(is_rank(pieces, owner))
-    standing[ranks] = standing[ranks + 1]
+    standing[ranks] = standing[ranks + 1] = np.minimum(standing[ranks], standing[ranks + 1])
     ahead, opens = starts_of(pieces["size"]), (outline == Outline.OPENS) & is_bracket(pieces)
 
     def lower(begin: Ints, end: Ints, slack: Array | int) -> Ints:

@@ -17,11 +17,13 @@ from projections.arrays import (
     varies,
 )
 from projections.prompts.pieces import TELLING_PIECE, looks_of, outline_of
+from projections.prompts.stability import WORTH_KEEPING
 from projections.repairs.draft import WHOLE, Draft, Texts
 
 SHORTEST = 60  # characters; anything shorter could be the label of its neighbour
 SHORTEST_ITEM = 24  # but for a line that is no heading
 STAYS_OFTEN, MOSTLY = 0.05, 0.75
+STOCK_ROUNDS = 4  # each finds one more of those that stand in a row
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ def _in_texts(texts: Texts, kin: Ints, rows: Ints) -> Passages:
         (has_number & (outline == Outline.OPENS))[at] & _leads_to_many(holder, text, at)
     )
     starts_run = _first_of_runs(holder, text, telling)
-    if (stock := _stock_lines(holder, text, telling, starts_run)).size:
+    for _ in range(STOCK_ROUNDS):
+        if not (stock := _stock_lines(holder, text, telling, starts_run, pieces["size"])).size:
+            break
         telling[stock] = False
         starts_run = _first_of_runs(holder, text, telling)
     may_cut = (outline == Outline.OPENS) | (np.roll(pieces["newlines"], 1) > 1)
@@ -111,17 +115,17 @@ def _in_texts(texts: Texts, kin: Ints, rows: Ints) -> Passages:
     return _passages(holder, kin, text, telling, pieces["size"], begins, shape, texts, rows, rows)
 
 
-def _stock_lines(holder: Ints, text: Ints, telling: Flags, starts_run: Flags) -> Ints:
+def _stock_lines(holder: Ints, text: Ints, telling: Flags, starts_run: Flags, chars: Ints) -> Ints:
     """Lines that several passages have in their midst, as tables have a column for the id."""
     at = np.flatnonzero(telling)
-    alone = np.flatnonzero((starts_run[at] & np.roll(starts_run[at], -1))[1:]) + 1
-    if not alone.size:
-        return alone
-    uses, own = np.bincount(text[at])[text[at]], text[at[alone]]
-    is_led = ~_leads_to_many(holder, text, at)[alone - 1] & (uses[alone - 1] > 2)
-    is_led &= (holder[at[alone - 1]] == holder[at[alone]]) & (uses[alone - 1] < uses[alone])
-    stock: Ints = at[alone[np.bincount(own, is_led)[own] > MOSTLY * uses[alone]]]
-    return stock
+    first, uses = np.flatnonzero(starts_run[at]), np.bincount(text[at])[text[at]]
+    is_led = (uses[first - 1] > 2) & (uses[first - 1] < uses[first]) & ~changes(holder[at])[first]
+    is_led &= np.add.reduceat(chars[at], first, dtype=np.int64) < WORTH_KEEPING
+    if is_led.any():
+        is_led &= ~_leads_to_many(holder, text, at)[first - 1]
+    own = text[at[first]]
+    is_stock = np.bincount(own, is_led)[own] * 2 >= uses[first]
+    return at[np.repeat(is_stock, np.diff(first, append=len(at)))]
 
 
 def _leads_to_many(holder: Ints, text: Ints, at: Ints) -> Flags:

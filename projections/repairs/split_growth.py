@@ -63,7 +63,11 @@ def propose(draft: Draft) -> Proposal | None:
     ends[_last_cuts(grew & is_growing, source, shared, texts.starts)] = True
     begins = np.roll(ends, 1)
     begins[first] = False
+    # Nothing behind the first block that grows can be read, so a second is left whole.
+    grows = np.union1d(np.flatnonzero(grew), source[grew])
+    leader = draft.first_in_call(texts.row[grows[is_growing[grows]]])[call]
     is_cut = is_growing & (np.bincount(texts.owner, begins) > 0)
+    is_cut &= (leader < 0) | (texts.row <= leader)
     changed, cut_rows, piece = texts.cut(begins, is_cut)
     changed["step"][cut_rows] = running(begins.astype(np.int16), texts.starts)[piece]
 

@@ -7,10 +7,12 @@ the first and the last matter, so little is left to compare.
 import numpy as np
 
 from observer.model.traffic import Flags, Floats, Hashes, Ints
-from projections.arrays import gather, last_set, mix, owners, ratio, sums
+from projections.arrays import Array, gather, last_set, mix, owners, ratio, sums
 from projections.pricing.rule_columns import LONG
 from projections.prompts.pieces import piece_counts, pieces_of
 from projections.replay.layout import Layout
+
+WIDEST_SEAM = 2  # pieces
 
 
 def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
@@ -38,6 +40,7 @@ def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
     owner = cut[owners(counts)]
     keys = mix(scope[call[owner]] + pieces["hash"])
     is_old = _sent_in_time(keys, call[owner], until[owner], time, ttl)
+    is_old[_seams(is_old, owner, pieces)] = True
     old, size = (sums(owner, pieces["size"] * it, len(visits)) for it in (is_old, 1))
     is_new[cut] = 1 - ratio(old, size)[cut]
     # JSON whose keys are in another order has other pieces, and the same words.
@@ -53,6 +56,16 @@ def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
     share = 1 - ratio(sums(call, weight * is_new, len(prompts)), extent[prompts.last])
     tokens = np.maximum(layout.tokens_at(prompts.last) * share, layout.reusable(LONG))
     return np.where(layout.rules.known & (tokens >= layout.rules.minimum), tokens, 0)
+
+
+def _seams(is_old: Flags, owner: Ints, pieces: Array) -> Ints:
+    """Pieces that may be new only because they span two old items of a list within one line."""
+    first = np.flatnonzero(is_old[:-1] & ~is_old[1:]) + 1
+    first = first[first + WIDEST_SEAM < len(is_old)]
+    last = first + ~is_old[first + 1]
+    is_seam = is_old[last + 1] & (owner[first - 1] == owner[last + 1])
+    is_seam &= (pieces["newlines"][first - 1] | pieces["newlines"][first]) == 0
+    return np.append(first[is_seam], last[is_seam])
 
 
 def _sent_in_time(keys: Hashes, call: Ints, until: Ints, time: Ints, ttl: Ints) -> Flags:
