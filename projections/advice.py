@@ -177,6 +177,7 @@ class Workload(Struct, kw_only=True):
 
 class Finding(Struct, kw_only=True):
     workload: str
+    also_in: list[str] = []  # the same code under other accounts or models; the figures are for all
     cause: str
     status: Status
     saving_usd: float  # above zero only when counted
@@ -215,3 +216,7 @@ class Finding(Struct, kw_only=True):
     regressed_at: str | None = None
     regression_usd: float | None = None
     regression_usd_per_day: float | None = None  # it takes an hour of traffic
+
+    @property
+    def workloads(self) -> list[str]:
+        return [self.workload, *self.also_in]

@@ -36,7 +36,8 @@ def rewritten(analysis: Analysis, read: Reader, what_ifs: bool) -> Iterator[tupl
         choices = decisions.with_what_ifs if what_ifs else decisions.achievable
         # With no plan to price and no markers to lose, it is the edits that the findings print.
         plain = [
-            it.rules.model == "unknown" or it.server != "" for it in replayed.planning.profiles
+            it.rules.model == "unknown" or it.server != "" or it.is_untimed
+            for it in replayed.planning.profiles
         ]
         choices = np.where(np.array(plain) & (choices == LEAVE), decisions.unpriced, choices)
         planned = [
@@ -156,5 +157,7 @@ class _Writer:
         for at, (ahead, behind) in enumerate(pairwise(block)):
             if ahead.char_at + ahead.chars != behind.char_at and not texts[at][-1:].isspace():
                 in_list = texts[at].endswith(("[", ",")) or texts[at + 1].startswith(("]", ","))
-                texts[at] += "\n" if behind.starts_line else "" if in_list else " "
+                source_text = self._part_at(behind.text_call, behind.text_position).text
+                breaks = "\n" * (1 + source_text.endswith("\n\n", 0, behind.char_at))
+                texts[at] += breaks if behind.starts_line else "" if in_list else " "
         return "".join(texts).rstrip()

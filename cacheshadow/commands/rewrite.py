@@ -54,8 +54,8 @@ def command(reading: Reading, output: Path, what_ifs: bool) -> None:
     said += f"{len(requests.edited):,} edited."
     result = analysis.projection
     # The figures are for all calls, so they are these requests' only if none is left out.
-    if requests.edited and result.input_usd.actual and not requests.without_body:
-        after = result.with_what_ifs_input_usd if what_ifs else result.input_usd.achievable
+    after = result.with_what_ifs_input_usd if what_ifs else result.input_usd.achievable
+    if requests.edited and after < result.input_usd.actual and not requests.without_body:
         said += f" Their input would cost {usd(after)} instead of {usd(result.input_usd.actual)}."
     click.echo(said, err=True)
 

@@ -1,13 +1,16 @@
 """What the guard makes of a projection."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from msgspec.structs import replace
+
 from cacheshadow.guard.baseline import Accepted, matches
 from cacheshadow.options.guard import Guard
 from projections.explain.life_words import source_place
-from projections.result import Finding, Projection
+from projections.result import Finding, Projection, Workload
 
 MAX_UNRECORDED_SHARE = 0.05
 # A test ends before the reads that a write is for, so it would blame code that is right.
@@ -42,7 +45,12 @@ class Verdict:
         if guard and (why := _unfit(projection)):
             return cls([], [why], is_checkable=False)
         workloads = {it.name: it for it in projection.workloads}
-        found = [it for it in projection.findings if it.status != "fixed"]
+        found = [
+            each
+            for it in projection.findings
+            if it.status != "fixed"
+            for each in _by_workload(it, workloads)
+        ]
         entries = [Accepted.of(it, workloads[it.workload]) for it in found]
         known = matches(entries, entries if guard.update_baseline else baseline or [])
         causes = guard.fail_on or ("any",) * bool(guard.baseline)
@@ -61,6 +69,21 @@ class Verdict:
     @property
     def failures(self) -> list[str]:
         return [it.words for it in self.judged if it.fails] + self.others
+
+
+def _by_workload(finding: Finding, workloads: dict[str, Workload]) -> Iterator[Finding]:
+    """Which workloads share a finding can change from run to run, and a baseline must not."""
+    total = sum(workloads[name].totals.requests for name in finding.workloads)
+    for name in finding.workloads:
+        share = workloads[name].totals.requests / total
+        yield replace(
+            finding,
+            workload=name,
+            also_in=[],
+            saving_tokens=round(finding.saving_tokens * share),
+            saving_usd=finding.saving_usd * share,
+            potential_usd=finding.potential_usd and finding.potential_usd * share,
+        )
 
 
 def _is_brief(projection: Projection) -> bool:

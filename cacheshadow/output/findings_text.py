@@ -4,7 +4,13 @@ from cacheshadow.output.plain_text import width
 from cacheshadow.output.terminal import bold, headline, wrapped
 from projections.advice import Recipe
 from projections.explain import life_words
-from projections.explain.phrases import finding_title, finding_where, gate_words, json_lines
+from projections.explain.phrases import (
+    finding_title,
+    finding_where,
+    finding_workloads,
+    gate_words,
+    json_lines,
+)
 from projections.result import Finding, Projection
 from projections.words import counted, printable
 
@@ -19,7 +25,7 @@ def recipe_lines(recipe: Recipe) -> list[str]:
 def finding_lines(rank: int, finding: Finding, shown_before: int | None) -> list[str]:
     """`shown_before` is the rank of an earlier finding with the same edits."""
     facts = [
-        ("Workload", finding.workload),
+        ("Workload", finding_workloads(finding)),
         ("Source", life_words.source_words(finding)),
         *life_words.life_facts(finding),
         ("Why", finding.why),

@@ -130,7 +130,7 @@ def _findings(projection: Projection, question: questions.FindingsQuestion) -> F
     matching = [
         finding
         for finding in projection.findings
-        if question.workload.lower() in finding.workload.lower()
+        if any(question.workload.lower() in name.lower() for name in finding.workloads)
         and question.status in (None, finding.status)
     ]
     document = FindingsDocument.of(projection)
@@ -140,7 +140,7 @@ def _findings(projection: Projection, question: questions.FindingsQuestion) -> F
         add_recipes(document.findings, projection.workloads, question.framework)
     if len(document.findings) < len(projection.findings):
         # A finding's saving needs the plan of every workload that shares its prefix.
-        names = {finding.workload for finding in document.findings}
+        names = {name for finding in document.findings for name in finding.workloads}
         groups = {each.group for each in projection.workloads if each.name in names}
         document.workloads = [each for each in document.workloads if each.group in groups]
     return FindingsPage(

@@ -68,7 +68,7 @@ def findings(page: FindingsPage) -> Json:
 
     def build(count: int, most_others: int = 1) -> Json:
         shown = page.findings[:count]
-        names = {finding.workload for finding in shown}
+        names = {name for finding in shown for name in finding.workloads}
         groups = {planned[name].group for name in names if name in planned}
         others = [w for w in page.workloads if w.group in groups and w.name not in names]
         return {

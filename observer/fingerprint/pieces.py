@@ -65,7 +65,7 @@ def cut(texts: Sequence[str]) -> Cut:
         ends, lasts = _ends(joined, starts)
     text, spans = joined.text, zip(starts.tolist(), (ends - line_breaks).tolist(), strict=True)
     contents = [text[start:end].rstrip().encode() for start, end in spans]
-    return Cut(contents, ends - starts, line_breaks, lasts + 1, paddings.astype(np.int64))
+    return Cut(contents, ends - starts, line_breaks, lasts + 1, paddings)
 
 
 def _lines(joined: JoinedText) -> tuple[Ints, Ints, Ints]:
@@ -112,7 +112,7 @@ def _at_line_ends(joined: JoinedText, starts: Ints, ends: Ints, line_breaks: Int
     """By text, the padding at the ends of its lines and past one blank line."""
     at = (IS_WHITE.take(joined.codes[ends - line_breaks - 1]) | (line_breaks > 2)).nonzero()[0]
     spare = [_spare(line[len(line.rstrip()) :]) for line in joined.slices(starts[at], ends[at])]
-    return np.bincount(joined.ends.searchsorted(starts[at]), spare, len(joined.ends))
+    return np.bincount(joined.ends.searchsorted(starts[at]), spare, len(joined.ends)).astype(np.int64)
 
 
 @lru_cache(maxsize=64)
@@ -126,4 +126,4 @@ def _between_words(joined: JoinedText) -> Ints:
     starts, ends = joined.runs_of_spaces
     is_inner = ~(IS_WHITE.take(joined.codes[starts - 1]) | IS_WHITE.take(joined.codes[ends]))
     spare = (ends - starts - 1) * is_inner
-    return np.bincount(joined.ends.searchsorted(starts), spare, len(joined.ends))
+    return np.bincount(joined.ends.searchsorted(starts), spare, len(joined.ends)).astype(np.int64)

@@ -1,6 +1,7 @@
 """Cut long lines into sentences, and long sentences into chunks."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -82,7 +83,7 @@ def _chunk_starts(joined: JoinedText, starts: Ints, ends: Ints) -> Ints:
     offsets = np.append(0, (ends - starts).cumsum())
     places = _SEPARATES.take(points, mode="clip").nonzero()[0]
     windows = [points.take(places - back, mode="clip") for back in range(len(_WINDOW))]
-    is_chosen: Flags = sum(map(np.multiply, windows, _WINDOW, strict=True)) < _CUT_BELOW
+    is_chosen: Flags = reduce(np.add, map(np.multiply, windows, _WINDOW, strict=True)) < _CUT_BELOW
     for window in windows:
         is_chosen &= window - ord("0") > 9
     places = places[is_chosen]

@@ -4,6 +4,7 @@ An observation's `shape` lists the request's fields in block order, with spaces 
 is a field that is one block. `name=` starts a list; each element is its slots and then a comma.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -37,6 +38,7 @@ _LISTS = {
     DECLARATION: "functionDeclarations",
     SNAKE_DECLARATION: "function_declarations",
 }
+_FOLLOWED_PART = re.compile(f"{PART}(?={PART})")
 
 
 class Place(NamedTuple):
@@ -54,6 +56,13 @@ class Place(NamedTuple):
 def block_path(api: str, shape: str, position: int) -> str:
     """Such as "tools[3]", "system" or "messages[2].content[1]"; "block 7" with no shape."""
     return str(next(islice(places(api, shape), max(position, 0), None), f"block {position}"))
+
+
+def followed_parts(shape: str) -> list[int]:
+    """The positions of the parts that another of the same message follows."""
+    slots = "".join(it.partition("=")[2] if "=" in it else WHOLE for it in shape.split())
+    slots = _FOLLOWED_PART.sub("!", slots.replace(NO_BLOCK, "")).replace(",", "")
+    return [found.start() for found in re.finditer("!", slots)]
 
 
 def places(api: str, shape: str) -> Iterator[Place]:

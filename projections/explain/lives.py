@@ -1,6 +1,7 @@
 """When each finding was first and last seen, and whether it has been fixed or has just begun."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from projections.advice import MoveText
 from projections.causes import Cause
 from projections.explain.edits import LEAVE_IT
 from projections.explain.findings import ranked
+from projections.explain.same_code import joined
 from projections.explain.workload_views import Planner
 from projections.planning.past import Mended
 from projections.result import Finding, Projection
@@ -187,7 +189,17 @@ class Lives:
                 new[finding.workload].append((finding, life))
         for alike in new.values():
             _price_regressions(alike)
-        projection.findings = ranked(found)
+        # A workload that has stopped has no part in a month's saving, so it stays apart.
+        code: dict[str, Hashable] = {
+            it.name: (
+                self._planner.profiles[self._row[it.name]].code,
+                it.subscription,
+                not it.computed,
+                not it.monthly_factor,
+            )
+            for it in projection.workloads
+        }
+        projection.findings = ranked(joined(ranked(found), code))
         is_open = {it.workload for it in found if it.status != "fixed"}
         for workload in projection.workloads:
             if workload.plan == LEAVE_IT and workload.name in is_open:

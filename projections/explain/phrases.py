@@ -239,6 +239,11 @@ def finding_place(finding: Finding) -> str:
     return finding.where + f", line {finding.line}" * ((finding.line or 0) > 0)
 
 
+def finding_workloads(finding: Finding) -> str:
+    more = counted(len(finding.also_in), "more workload")
+    return finding.workload + f", and {more} with the same code" * bool(finding.also_in)
+
+
 def finding_where(finding: Finding) -> str:
     looks = f"; what changes looks like {LOOKS_WORDS.get(finding.looks or '', 'text')}"
     return finding_place(finding) + looks * bool(finding.looks)

@@ -194,10 +194,11 @@ class Chooser:
 
     @cached_property
     def can_judge(self) -> Flags:
-        """False for a mock, and for calls with no price: no plan could show a saving there."""
+        """False for a mock, and for calls with no price or no time: no plan could show a saving."""
         trials = self._under(self.no_repairs, EVERYTHING_MARKED)[PlanSum.MOVING_TRIALS]
         trials = trials + self._under(self.no_repairs, HEAD_MARKED)[PlanSum.HEAD_TRIALS]
-        judged: Flags = (trials > 0) & (self.delivery > NEARLY_NONE)
+        is_timed = np.array([not profile.is_untimed for profile in self.total.profiles])
+        judged: Flags = (trials > 0) & (self.delivery > NEARLY_NONE) & is_timed
         return judged
 
     def _with_head(self, repairs: Ints, head: int | None, strictly: bool) -> Chosen:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from observer.model.observation import Kind
+from observer.model.observation import Api, Kind
 from observer.model.traffic import Calls, Floats
 from projections.frameworks.catalog import recognised
 from projections.pricing.cache_rules import CacheRules
@@ -15,6 +15,7 @@ from projections.replay.layout import Layout
 
 @dataclass(frozen=True)
 class Profile:
+    code: int  # equal for workloads that the same code built
     api: str
     provider: str
     model: str
@@ -31,6 +32,7 @@ class Profile:
     has_long: bool
     takes_markers: bool
     is_cleared: bool  # the server clears old parts of its history
+    is_untimed: bool  # Anthropic's batch results don't say when each request ran
 
     @property
     def user_can_change(self) -> Literal["anything", "ttl", "nothing"]:
@@ -53,8 +55,11 @@ def profiles_of(calls: Calls, sent: Layout, workloads: Workloads, head: Floats) 
     rules = sent.rules
     ignored = ~rules.markers_honoured & rules.takes_markers
     is_cleared = np.bincount(workloads.of_call, calls.cleared_tokens) > 0
+    is_timed = ~(calls.service_tier.among("batch") & calls.api.among(Api.ANTHROPIC_MESSAGES))
+    untimed = np.bincount(workloads.of_call, is_timed) == 0
     return [
         Profile(
+            code=int(workloads.code[workload]),
             api=calls.api.at(call),
             provider=calls.provider.at(call),
             model=calls.model.at(call) or calls.requested_model.at(call),
@@ -71,6 +76,7 @@ def profiles_of(calls: Calls, sent: Layout, workloads: Workloads, head: Floats) 
             has_long=bool(rules.has_long[call]),
             takes_markers=bool(rules.takes_markers[call]),
             is_cleared=bool(is_cleared[workload]),
+            is_untimed=bool(untimed[workload]),
         )
         for workload, call in enumerate(workloads.first_call.tolist())
     ]

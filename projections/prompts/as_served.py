@@ -1,16 +1,18 @@
 """Prompts as the model saw them, once the server had added, moved and cleared what it does."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
 from observer.model.observation import Kind, Role, Trait
+from observer.model.paths import followed_parts
 from observer.model.traffic import Calls, Flags, Ints, Markers, Traffic
-from projections.arrays import pick, ratio, running, starts_of
+from projections.arrays import pick, ranges, ratio, running, starts_of
 from projections.pricing.rule_columns import CallRules
 from projections.prompts.history import with_held_history
 from projections.prompts.places import Locator
-from projections.prompts.visits import HELD_BY_SERVER, LATE_INSTRUCTIONS, Prompts
+from projections.prompts.visits import HELD_BY_SERVER, LATE_INSTRUCTIONS, WITHIN_MESSAGE, Prompts
 
 CLEARED_SIZE = 40  # characters of the note that stands for a cleared result
 
@@ -29,6 +31,9 @@ def as_served(traffic: Traffic, rules: CallRules) -> Served:
     prompts = Prompts.of(traffic, held.folds)
     history = prompts.between(prompts.first + held.at, prompts.first + held.at + held.gained)
     prompts.traits[history] |= HELD_BY_SERVER | Trait.TAKES_NO_MARKER
+    call, position = _followed_parts(calls, rules.column("implicit_marker"))
+    position += held.gained[call] * (position >= held.at[call])
+    prompts.traits[np.minimum(prompts.first[call] + position, prompts.last[call])] |= WITHIN_MESSAGE
     _drop_old_thinking(prompts, rules)
     _clear_old_results(prompts, calls)
     _drop_schemas(prompts, calls.self_hosted)
@@ -43,6 +48,18 @@ def as_served(traffic: Traffic, rules: CallRules) -> Served:
         traffic = replace(traffic, markers=Markers(marks.call, marks.position - ahead, marks.ttl))
     locator = Locator(calls, prompts.starts, held.gained, held.at, instructions_at)
     return Served(traffic, prompts, locator, held.follows)
+
+
+def _followed_parts(calls: Calls, among: Flags) -> tuple[Ints, Ints]:
+    """The call and position of each."""
+    rows = np.flatnonzero(among)
+    codes, shape = np.unique(calls.shape.codes[rows], return_inverse=True)
+    found = [followed_parts(calls.shape.values[code]) for code in codes.tolist()]
+    counts = np.fromiter(map(len, found), np.int64)
+    positions = np.fromiter(chain.from_iterable(found), np.int64)
+    return np.repeat(rows, counts[shape]), positions[
+        ranges(starts_of(counts)[shape], counts[shape])
+    ]
 
 
 def _drop_old_thinking(prompts: Prompts, rules: CallRules) -> None:

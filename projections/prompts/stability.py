@@ -81,9 +81,12 @@ def find_stability(
     fixed, regular, share, repeats = _stability(
         piece, owner, pieces, form, call, app, workloads.app, started_at
     )
+    quoted = _quoted(piece, owner, size, repeats & ~(fixed & regular))
+    if quoted.size:
+        fixed[quoted], regular[np.isin(piece, piece[quoted])] = False, True
     stable = _settled(fixed, regular, owner, size, role)
     reach, drifts = _spread(piece, owner, stable, form, call, talks)
-    reach[_quoted(piece, owner, size, repeats & ~stable)] = 1
+    reach[quoted] = 1
 
     def in_form(values: Array) -> Array:
         return sums(owner, values, len(firsts))[owner]

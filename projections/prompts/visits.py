@@ -12,6 +12,7 @@ from projections.arrays import NEVER, Array, changes, owners, ranges, starts_of
 
 EVERY = slice(None)
 # Traits of a visit, beside its block's own.
+WITHIN_MESSAGE = 1 << 11  # more of its message follows, so a provider's own marker passes it over
 MOVED_TO_END, HELD_BY_SERVER, LATE_INSTRUCTIONS = 1 << 12, 1 << 13, 1 << 14
 
 

@@ -40,6 +40,7 @@ class Workloads:
     of_call: Ints
     first_call: Ints  # that didn't fail, if there is one
     key: Hashes  # by workload; the same in every slice
+    code: Hashes  # the same, and equal for workloads that differ only in their account or model
     kin: Ints  # by workload; the first one with the same code and model, in any account
     app: Ints  # by call; the same for calls that the same code built, whatever their scope
     opening_end: Ints  # by call; the visit past what was there before the conversation began
@@ -56,14 +57,11 @@ def find_workloads(
 ) -> Workloads:
     """A conversation belongs where its first call does, and that is told by its recurring text."""
     opening_end = _opening_end(prompts, blocks, talks)
-    tools = np.flatnonzero(prompts.kind == Kind.TOOL)
-    names = mix(name_hashes(blocks.name))[prompts.block[tools]]
-    tool_set = hash_sums(prompts.call[tools], names, len(prompts))
     sender = mix(name_hashes(calls.label), name_hashes(calls.client), name_hashes(calls.api))
 
     first_calls = np.flatnonzero(talks.parent < 0)
     text = _recurring_text(prompts, blocks, sender, first_calls, opening_end)
-    base, tools_used = sender[first_calls], tool_set[first_calls]
+    base, tools_used = sender[first_calls], _tool_sets(prompts, blocks, first_calls)
     every = np.arange(len(first_calls))
     score = text.uses + text.in_system * 1e3 * len(prompts)
     top = best_rows(text.row, score, len(every))
@@ -111,8 +109,20 @@ def find_workloads(
     first_call = best_rows(of_call, ~calls.failed, len(firsts))
     kin, first_kin = factorize(code[first_call], model_scope(calls)[first_call])
     return Workloads(
-        of_call, first_call, key[first_call], first_kin[kin], factorize(code)[0], opening_end
+        *(of_call, first_call, key[first_call], code[first_call]),
+        *(first_kin[kin], factorize(code)[0], opening_end),
     )
+
+
+def _tool_sets(prompts: Prompts, blocks: Blocks, calls: Ints) -> Hashes:
+    """Without any tool that is far rarer than those beside it, as one tenant's own is."""
+    tools = prompts.between(prompts.first[calls], prompts.system_at[calls])
+    tools = tools[prompts.kind[tools] == Kind.TOOL]
+    row, block = np.searchsorted(calls, prompts.call[tools]), prompts.block[tools]
+    uses = np.bincount(blocks.name.codes[block])[blocks.name.codes[block]]
+    is_usual = uses * MANY_TENANTS > reduced(np.maximum, row, uses, len(calls), 0)[row]
+    is_usual |= uses >= MANY
+    return hash_sums(row[is_usual], mix(name_hashes(blocks.name))[block[is_usual]], len(calls))
 
 
 def _varieties(group: Hashes, value: Hashes) -> Ints:

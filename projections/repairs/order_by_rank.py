@@ -84,11 +84,11 @@ def _ahead_of_growth(draft: Draft, rows: Ints, section: Ints, shared: Ints) -> I
     is_drawn = draft.scene.in_workload(draft.any_in_call(rows[shared[rises & ~restarts]]), OFTEN)
     is_drawn, workload = is_drawn[call], draft.scene.workload[call[shared]]
     nth = np.cumsum(restarts)
-    nth -= nth[last_set(opens)]
-    lists, firsts = factorize(workload, nth)
-    has_more = np.isin(section[shared], section[shared[restarts]])
-    chars = np.bincount(lists, draft.chars(rows[shared]) * has_more)
-    steps = shared[lists == best_rows(workload[firsts], chars, draft.scene.workloads)[workload]]
+    behind = reduced(np.maximum, section[shared], nth, count, 0)[section[shared]] - nth
+    lists, firsts = factorize(workload, behind)
+    chars = np.bincount(lists, draft.chars(rows[shared]) * (behind[last_set(opens)] > 0))
+    longest = behind[firsts[best_rows(workload[firsts], chars, draft.scene.workloads)[workload]]]
+    steps = shared[behind <= longest]
     first_step = reduced(np.minimum, section[steps], steps, count, NEVER)[section]
     at = np.flatnonzero(~is_drawn & (np.arange(len(rows)) < first_step) & (first_step != NEVER))
     return at[draft.rank(rows[at]) != Rank.STABLE]

@@ -72,7 +72,7 @@ def propose(draft: Draft) -> Proposal | None:
     changed["step"][cut_rows] = running(begins.astype(np.int16), texts.starts)[piece]
 
     parent, turns = draft.parent.copy(), np.flatnonzero(grew & is_growing)
-    turns = turns[(parent[call[turns]] < 0) & (call[source[turns]] < call[turns])]
+    turns = turns[(parent[call[turns]] < call[source[turns]]) & (call[source[turns]] < call[turns])]
     parent[call[turns]] = call[source[turns]]
     at = pick(changed["origin"], changed.first_in_call(cut_rows), -1)
     return Proposal(replace(changed, parent=parent), at, np.arange(len(draft), dtype=np.uint64))

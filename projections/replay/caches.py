@@ -12,6 +12,7 @@ from observer.model.traffic import Flags, Hashes, Ints
 from projections.arrays import gather, last_set, mix, ranges, reduced
 from projections.pricing.rule_columns import CallRules
 from projections.prompts.prefixes import Prefixes
+from projections.prompts.visits import WITHIN_MESSAGE
 
 
 class Uses:
@@ -65,7 +66,10 @@ class MarkerCache:
         reach = np.minimum.accumulate(marks.reach[::-1])[::-1]
         reach = np.maximum(reach, np.append(0, marks.visit[:-1] + 1)[: len(reach)])
         visits = ranges(reach, np.maximum(marks.visit + 1 - reach, 0))
-        self.visits = visits[written.take(prefixes.node.take(visits))]
+        visits = visits[written.take(prefixes.node.take(visits))]
+        is_seen = prefixes.prompts.traits[visits] & WITHIN_MESSAGE == 0
+        is_seen[np.searchsorted(visits, marks.visit[written[prefixes.node[marks.visit]]])] = True
+        self.visits = visits[is_seen]
         self.call = prefixes.prompts.call[self.visits]
         entries = mix(prefixes.node[self.visits], keys[self.call])
         self.uses = Uses(entries, self.call, prefixes.started_at, rules)

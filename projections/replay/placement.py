@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from observer.model.observation import Role
 from observer.model.traffic import Flags, Floats, Ints
 from projections import wilson
 from projections.arrays import (
@@ -18,7 +19,7 @@ from projections.arrays import (
     sums,
 )
 from projections.pricing.rule_columns import LONG, SHORT
-from projections.prompts.visits import MOVED_TO_END
+from projections.prompts.visits import MOVED_TO_END, WITHIN_MESSAGE
 from projections.repairs.draft import Draft
 from projections.replay.as_sent import implicit_places, marker_reach
 from projections.replay.layout import Layout
@@ -32,6 +33,7 @@ SLOTS = END_OF_SYSTEM + 1 + MESSAGE_SLOTS
 MOST_HEADS = 4
 MOST_SKIPPED = 64
 COMMON_SKIPS = 3
+GROWS_OFTEN = 0.1
 WORTH_A_MARKER = 0.003  # of a workload's tokens
 # Only to place markers; each plan is then priced at the real rates.
 TYPICAL_READ, TYPICAL_WRITE = 0.1, (1.25, 2.0)
@@ -75,7 +77,14 @@ def place_markers(layout: Layout, draft: Draft) -> Placement:
     is_implicit = rules.column("implicit_marker") & (skip_last == 0) & ~has_moved_text
     moving = layout.markable(prompts.within(layout.kept_last - skip_last))
     if is_implicit.any():
-        moving = np.where(is_implicit, implicit_places(prompts), moving)
+        # It looks back only at the ends of messages, so it is no use where a message grows.
+        ends, grows = implicit_places(prompts), np.zeros(len(prompts), bool)
+        grows[turns] = (
+            pick(prompts.traits, prompts.same_place(ends[parents], turns)) & WITHIN_MESSAGE
+        )
+        grows[turns] |= prompts.role[prompts.last[parents]] == Role.ASSISTANT
+        is_implicit &= ~scene.in_workload(grows, GROWS_OFTEN)
+        moving = np.where(is_implicit, ends, moving)
 
     bridge, most = np.full(len(prompts), -1), rules.column("max_markers")
     stood = prompts.same_place(moving[parents], turns)

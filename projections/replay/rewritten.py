@@ -21,7 +21,13 @@ from projections.pricing.rule_columns import cache_scope
 from projections.prompts.prefixes import Prefixes
 from projections.prompts.sizes import Evidence, Sizes, interpolated
 from projections.prompts.stability import SHORT_LIST
-from projections.prompts.visits import LATE_INSTRUCTIONS, MOVED_TO_END, Folds, Prompts
+from projections.prompts.visits import (
+    LATE_INSTRUCTIONS,
+    MOVED_TO_END,
+    WITHIN_MESSAGE,
+    Folds,
+    Prompts,
+)
 from projections.prompts.weights import summed
 from projections.repairs.draft import WHOLE, Draft, Place
 from projections.replay.layout import Layout
@@ -49,6 +55,11 @@ def layout_of(draft: Draft, sent: Layout) -> Layout:
     prompts.hash[rekeyed] = mix(scene.blocks.sorted_hash[prompts.block[rekeyed]])
     is_whole[rekeyed] = False
     _as_new_text(prompts, draft["place"][firsts])
+    if (has_own_marker := scene.rules.column("implicit_marker")).any():
+        is_new = draft["place"][firsts] != Place.STAYS
+        joins = (origin == np.roll(origin, -1)) | is_new | np.roll(is_new, -1)
+        joins &= ~np.roll(prompts.run_begins, -1) & prompts.spread(has_own_marker)
+        prompts.traits[joins & (prompts.kind != Kind.TOOL_RESULT)] |= WITHIN_MESSAGE
 
     prefixes = Prefixes.of(prompts, scene.calls, scene.rules, cache_scope(scene.calls))
     kept_last = prompts.kept_last()

@@ -201,6 +201,7 @@ class Aliases:
             "cause status where looks saving_ci95 what_if gates api needs repairs recipe "
             "steps_applied first_seen last_seen regressed_at",
             workload=self.of("workload", finding.workload),
+            also_in=[self.of("workload", name) for name in finding.also_in],
             **{it: _renamed(getattr(finding, it), aliases) for it in ("fix", "why", "action")},
             edits=[self.edit(edit, aliases) for edit in finding.edits],
         )

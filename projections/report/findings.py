@@ -8,6 +8,7 @@ from projections.explain import life_words
 from projections.explain.phrases import (
     STATUS_WORDS,
     finding_place,
+    finding_workloads,
     json_lines,
     plan_words,
     room_sentence,
@@ -142,7 +143,7 @@ def findings_section(subject: Subject) -> Section | None:
                 it.requests,
                 it.saving_usd or "",
                 it.potential_usd or "",
-                it.workload,
+                finding_workloads(it),
                 sentence(it.fix),
             )
             for rank, it in enumerate(findings, 1)
@@ -175,7 +176,7 @@ def _card(subject: Subject, rank: int, finding: Finding, same_as: int | None) ->
     examples = f", such as {', '.join(finding.examples[:2])}" * bool(finding.examples)
     needed = finding.requests_needed
     facts = [
-        ("Workload", finding.workload),
+        ("Workload", finding_workloads(finding)),
         ("Source", life_words.source_words(finding)),
         ("Saving", worth),
         *life_words.life_facts(finding),

@@ -112,5 +112,6 @@ def _name_after_sources(analysis: Analysis) -> None:
         row.name = renamed.get(row.name, row.name)
     for finding in projection.findings:
         finding.workload = renamed.get(finding.workload, finding.workload)
+        finding.also_in = [renamed.get(name, name) for name in finding.also_in]
     names = analysis.settlements[0].directory.workloads  # which every receipt reads
     names[:] = [renamed.get(name, name) for name in names]

@@ -98,7 +98,7 @@ def finding_view(finding: Finding) -> RenderableType:
     ]
     needed = finding.requests_needed
     evidence = [
-        f"{counted(finding.requests, 'request')} of {finding.workload}",
+        f"{counted(finding.requests, 'request')} of {phrases.finding_workloads(finding)}",
         *filter(None, [life_words.seen_words(finding)]),
         *map(phrases.gate_words, finding.gates),
         *([f"needs about {counted(needed, 'more request')}"] if needed else []),

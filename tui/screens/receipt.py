@@ -24,8 +24,8 @@ DISPOSITIONS = {
 
 
 def finding_of(receipt: Receipt, projection: Projection) -> Finding | None:
-    wanted = receipt.workload, receipt.cause
-    return next((it for it in projection.findings if (it.workload, it.cause) == wanted), None)
+    own = (it for it in projection.findings if receipt.workload in it.workloads)
+    return next((it for it in own if it.cause == receipt.cause), None)
 
 
 def _parting(receipt: Receipt, finding: Finding | None) -> str:

@@ -8,9 +8,20 @@ import pytest
 from cacheshadow.demo.traffic import Call
 from cacheshadow.options.reading import Reading
 from projections.repairs.catalog import REPAIRS
-from tests.support.biller import Bill, rewritten
+from tests.support.biller import Bill, rewrite, rewritten
 from tests.support.refusals import refusals
-from tests.support.scripted import START, chat, claude, clock, prose, text, tool
+from tests.support.scripted import (
+    START,
+    Sent,
+    chat,
+    claude,
+    clock,
+    projected,
+    prose,
+    text,
+    tool,
+    usage,
+)
 
 RULES = prose("rules", 2000)
 MESSAGES, CHAT, RESPONSES = (
@@ -70,6 +81,15 @@ FAULTS = {
     ),
     "order_tools": lambda: asking(
         lambda at, asked, random: claude(RULES, asked, tools=random.sample(TOOLS, 8))
+    ),
+    "common_tools_first": lambda: asking(
+        lambda at, asked, _: claude("Help.", asked, tools=[tool(f"own_{at}", 50), *TOOLS])
+    ),
+    "attach_once": lambda: talking(
+        lambda at, _, said: claude("Help.", *said[:-1], f"{said[-1]}\n\n{RULES}")
+    ),
+    "question_first": lambda: talking(
+        lambda at, _, said: claude(RULES, *said[:-1], f"{prose(at, 300)}\n\n{said[-1]}")
     ),
     "order_passages": lambda: asking(
         lambda at, asked, random: claude("\n\n".join(random.sample(EXAMPLES, 10)), asked)
@@ -153,6 +173,33 @@ def test_a_heading_and_its_list_move_with_the_clock(tmp_path):
     request = rewritten(calls, log)[-1].request
     assert "Session" not in json.dumps(request["system"])
     assert request["messages"][-1]["content"][-1]["text"].startswith("## Session\n- Product: Acme")
+
+
+def test_one_clock_under_several_accounts_and_models_is_one_finding():
+    calls = [
+        Sent(n * 5, claude(f"{clock(n)}\n{RULES}", prose(n, 60), model=model), key=f"key {n % 3}")
+        for n, model in enumerate(["claude-sonnet-4-6", "claude-sonnet-4-5"] * 60)
+    ]
+    other_app = [Sent(n * 9, claude(f"{clock(n)}\n{prose('b', 3000)}", "Hi")) for n in range(30)]
+    result = projected(calls + other_app)
+    shared, alone = (it for it in result.findings if it.status == "counted")
+    assert (len(set(shared.workloads)), alone.also_in) == (6, [])
+    assert shared.requests == len(calls) - 6
+    assert shared.saving_usd + alone.saving_usd == pytest.approx(result.buckets_usd.unrealized)
+
+
+def test_a_batch_that_has_no_times_is_edited_and_claims_nothing(tmp_path):
+    bodies = [claude(f"Ticket {n * 7919}\n{RULES}", prose(n, 60)) for n in range(20)]
+    results = [{"type": "succeeded", "message": usage(plain=2080)}] * len(bodies)
+    for name, values in {"params": bodies, "result": results}.items():
+        lines = (json.dumps({"custom_id": str(n), name: it}) for n, it in enumerate(values))
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(lines))
+    files = list(tmp_path.iterdir())
+    result = Reading(files=files).analyse().projection
+    assert result.buckets_usd.unrealized == 0
+    assert result.findings[0].edits
+    lines = rewrite(files, tmp_path / "out.jsonl")
+    assert [line["request"]["system"][0]["text"] for line in lines] == [RULES] * len(bodies)
 
 
 def test_tenants_with_one_clock_are_one_workload_and_one_finding(tmp_path):

@@ -1,6 +1,7 @@
 """Rewritten prompts still read as their authors laid them out, and cost what was claimed."""
 
 import json
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from cacheshadow.demo.traffic import Call
 from cacheshadow.options.reading import Reading
 from tests.support.biller import Bill, rewritten
-from tests.support.scripted import START, claude, clock, prose, text
+from tests.support.scripted import START, WORDS, Sent, chat, claude, clock, projected, prose, text
 
 RULES, STYLE = prose("rules", 1500), prose("style", 600)
 LABELLED = [(prose(f"example {n}", 100), ("yes", "no", "no")[n % 3]) for n in range(9)]
@@ -40,6 +41,10 @@ SECTIONS = {
     "json": lambda n: "## State\n" + json.dumps({"a": {"b": n}, "c": clock(n), "d": 1}, indent=2),
     "table": lambda n: f"## Account\n\n| Key | Value |\n|---|---|\n| Due | {n} |\n| In | EUR |",
     "indented": lambda n: f"Session:\r\n  - web\r\n  - {clock(n)}\r\n  - English",
+    "wrapped": lambda n: (
+        f"You are speaking with a customer of the shop whose name\nis {prose(n, 10)[:17]} and who "
+        "has asked us to keep all\nanswers short."
+    ),
     "introduced": lambda n: f"## Memory\nThese notes are about the user.\n\n{prose(n, 100)}",
 }
 
@@ -64,6 +69,9 @@ FORMS = {
         f"<example>\n{it}\n<answer>\n{label}\n</answer>\n</example>" for it, label in drawn
     ),
     "json": lambda drawn: json.dumps([{"in": it, "out": label} for it, label in drawn], indent=2),
+    "one line": lambda drawn: json.dumps([{"in": it, "out": label} for it, label in drawn]),
+    "compact": lambda drawn: json.dumps([{"in": it} for it, _ in drawn], separators=",:"),
+    "ranked": lambda drawn: "\n\n".join(f"[{n + 1}] {it}" for n, (it, _) in enumerate(drawn)),
     "numbered": lambda drawn: "\n\n".join(
         f"Example {n + 1}:\n{it}\nAnswer: {label}" for n, (it, label) in enumerate(drawn)
     ),
@@ -89,16 +97,16 @@ def test_shuffled_examples_keep_their_labels(form, tmp_path):
     assert rate < 0.2
 
 
-@pytest.mark.parametrize("name", ["label first", "tags", "json"])
+@pytest.mark.parametrize("name", ["label first", "tags", "json", "one line", "ranked", "numbered"])
 def test_a_whole_pool_is_laid_out_as_the_draws_were(name, tmp_path):
     _, request, _ = closed_loop(drawing(FORMS[name], 5), tmp_path, what_ifs=True)
     (system,) = texts(request["system"])
     assert system == f"{RULES}\n\n{FORMS[name](in_order_of(system))}"
 
 
-def test_passages_are_not_parted_from_a_first_line_that_holds_their_rank(tmp_path):
+def test_passages_are_not_parted_from_a_first_line_that_holds_their_place(tmp_path):
     def form(drawn):
-        return "\n\n".join(f"[{n}] {it}" for n, (it, _) in enumerate(drawn))
+        return "\n\n".join(f"(at {n}) {it}" for n, (it, _) in enumerate(drawn))
 
     _, request, _ = closed_loop(drawing(form, len(LABELLED)), tmp_path)
     assert all(it in "\n".join(texts(request["system"])) for it, _ in LABELLED)
@@ -188,3 +196,83 @@ def test_a_few_documents_behind_one_system_prompt_are_one_finding(tmp_path):
 
     findings, _, _ = closed_loop(calls_of(build, 40), tmp_path)
     assert len({finding.workload for finding in findings}) == 1
+
+
+def test_a_numbered_line_moves_with_its_number(tmp_path):
+    def build(n):
+        return claude(f"1. {RULES}\n2. {clock(n)}\n3. {STYLE}", prose(n, 30))
+
+    _, request, _ = closed_loop(calls_of(build), tmp_path)
+    assert texts(request["system"]) == [f"1. {RULES}\n3. {STYLE}", f"2. {clock(23)}"]
+
+
+def test_the_ceiling_bounds_a_shuffle_that_no_repair_mends():
+    items = [prose(n, 100).replace("\n", " ") for n in range(30)]
+
+    def cost(order):
+        systems = (text(json.dumps(order(n)), "5m") for n in range(20))
+        return projected([Sent(n * 20, claude(it, "Hi")) for n, it in enumerate(systems)]).rdr
+
+    assert cost(lambda n: Random(n).sample(items, 30)).ceiling < cost(lambda _: items).actual + 0.02
+
+
+def notes_of(n):
+    return "\n".join(["## Notes", *(prose(f"note {n // 8} {at}", 100) for at in range(n % 8 + 1))])
+
+
+GROWING = {
+    "in an answer": lambda n: [prose(n // 8, 50), "\n".join(steps_of(n)), "Go on."],
+    "in a prefill": lambda n: [prose(n // 8, 50), "\n".join(steps_of(n))],
+    "block by block": lambda n: [[*map(text, steps_of(n)), text("Next?")]],
+    "behind other notes": lambda n: ["\n".join([notes_of(n), "", "## Log", *steps_of(n)])],
+    "ahead of a page": lambda n: ["\n".join([*steps_of(n), prose(n, (900, 20)[n % 2])])],
+}
+
+
+@pytest.mark.parametrize("turns", GROWING.values(), ids=GROWING)
+def test_each_step_of_growing_text_is_paid_for_once(turns, tmp_path):
+    calls = calls_of(lambda n: claude(text(RULES, "5m"), *turns(n)), 32)
+    _, _, rate = closed_loop(calls, tmp_path)
+    assert rate < 0.45
+
+
+@pytest.mark.parametrize("as_parts", [False, True], ids=["one text", "parts"])
+def test_a_growing_message_is_marked_where_gpt_would_not_look(as_parts, tmp_path):
+    def build(n):
+        return chat(RULES, list(map(text, steps_of(n))) if as_parts else "\n".join(steps_of(n)))
+
+    calls = [replace(it, route="openai/v1/chat/completions") for it in calls_of(build, 32)]
+    _, _, rate = closed_loop(calls, tmp_path)
+    assert rate < 0.35
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["behind", "ahead"])
+def test_a_document_is_cached_without_the_passage_that_is_quoted_from_it(order, tmp_path):
+    def parts(n):
+        chunks = [prose(f"{n // 8} {at}", 400) for at in range(8)]
+        return ["\n".join(["<doc>", *chunks, "</doc>"]), f"<chunk>\n{chunks[n % 8]}\n</chunk>"]
+
+    calls = calls_of(lambda n: claude("Situate it.", "\n".join(parts(n)[::order])), 32)
+    _, request, _ = closed_loop(calls, tmp_path)
+    assert texts(request["messages"][0]["content"]) == parts(31)
+
+
+def test_a_short_list_that_grows_in_the_system_text_moves_in_every_request(tmp_path):
+    def status(n):
+        return "\n".join(["Status:", *(f"M src/{name}.py" for name in WORDS[: 1 + n % 8 // 2])])
+
+    def build(n):
+        said = (prose(f"{n // 8} {at}", 400) for at in range(n % 8 * 2 + 1))
+        return claude(f"{RULES}\n{status(n)}", *said)
+
+    findings, request, rate = closed_loop(calls_of(build), tmp_path)
+    assert all(finding.status != "fixed" for finding in findings)
+    assert texts(request["messages"][-1]["content"])[-1].endswith("src/delta.py")
+    assert rate < 0.35
+
+
+def test_moved_text_does_not_part_an_example_from_its_answer(tmp_path):
+    examples = [prose(f"shot {n}", 300) for n in range(8)]
+    calls = calls_of(lambda n: claude(f"Help.\n{prose(n, 20)}", *examples, prose(f"ask {n}", 30)))
+    _, request, _ = closed_loop(calls, tmp_path)
+    assert [texts(it["content"]) for it in request["messages"][:8]] == [[it] for it in examples]
