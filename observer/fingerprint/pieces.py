@@ -112,7 +112,9 @@ def _at_line_ends(joined: JoinedText, starts: Ints, ends: Ints, line_breaks: Int
     """By text, the padding at the ends of its lines and past one blank line."""
     at = (IS_WHITE.take(joined.codes[ends - line_breaks - 1]) | (line_breaks > 2)).nonzero()[0]
     spare = [_spare(line[len(line.rstrip()) :]) for line in joined.slices(starts[at], ends[at])]
-    return np.bincount(joined.ends.searchsorted(starts[at]), spare, len(joined.ends)).astype(np.int64)
+    return np.bincount(joined.ends.searchsorted(starts[at]), spare, len(joined.ends)).astype(
+        np.int64
+    )
 
 
 @lru_cache(maxsize=64)

@@ -172,7 +172,7 @@ def _edges(holder: Ints, text: Ints, telling: Flags, starts_run: Flags, may_cut:
     stays |= (np.bincount(own, stays) > STAYS_OFTEN * np.bincount(own))[own]
     lead = np.bincount(own, leads.astype(int) - trails)[own]
     is_cut = ~trails | stays | (leads & ((lead > 0) | (lead == 0) & may_cut[gaps]))
-    is_past, is_ahead = from_first(is_cut), up_to_last(stays)
+    is_past, is_ahead = from_first(is_cut), up_to_last(stays) | ends_holder[gap]
     side = is_past.astype(int) + (is_past & ~is_ahead)  # of the run before, of neither, of the next
     begins[gaps] |= (side > 0) & changes(gap, side)
     begins[last[gap[side == 2]] + 1] = False
