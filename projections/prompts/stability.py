@@ -30,6 +30,7 @@ from projections.prompts.visits import Prompts
 from projections.prompts.workloads import Workloads
 
 WORTH_KEEPING = 200  # characters; less stable text than this is a label of what it stands beside
+SHORT_WORDS = 100  # plain text up to this long is a name or the like, not content
 SHORT_SPAN = 300
 SHORT_LIST = 600
 NEARLY_ALL = 0.9

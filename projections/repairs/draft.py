@@ -15,17 +15,20 @@ from projections.arrays import (
     Array,
     changes,
     factorize,
+    hash_sums,
+    mix,
     owners,
     pick,
     ranges,
     reduced,
     starts_of,
+    varies,
 )
 from projections.pricing.rule_columns import CallRules
 from projections.prompts.conversations import Conversations
 from projections.prompts.pieces import piece_counts
 from projections.prompts.prefixes import Prefixes
-from projections.prompts.stability import Rank, find_stability, ranks_of
+from projections.prompts.stability import SHORT_WORDS, Rank, find_stability, ranks_of
 from projections.prompts.visits import LATE_INSTRUCTIONS, Prompts
 from projections.prompts.weights import Weights
 from projections.prompts.workloads import Workloads
@@ -207,6 +210,17 @@ class Draft:
         """The rows of what was there before each conversation began, and is still in its place."""
         rows = np.flatnonzero(self["in_opening"] & (self["role"] != Role.TOOLS))
         return rows[(self["place"][rows] != Place.END) & ~self.is_late(rows)]
+
+    @cached_property
+    def varied_text(self) -> Ints:
+        """The opening's text, where an app's requests differ in more than a clock or a name."""
+        rows = self.opening[self["stretch"][self.opening] != WHOLE]
+        begins = self.begins[rows]
+        block, firsts = np.cumsum(begins) - 1, rows[begins]
+        terms = mix(self.identity(rows)) * ~self.is_variable(rows, SHORT_WORDS)
+        kin, _ = factorize(self.scene.app[self.call[firsts]], self["role"][firsts])
+        varied: Ints = rows[varies(kin, hash_sums(block, terms, len(firsts)))[block]]
+        return varied
 
     @cached_property
     def tools(self) -> Ints:

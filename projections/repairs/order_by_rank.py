@@ -7,13 +7,12 @@ from observer.model.observation import Looks, Role
 from observer.model.traffic import Flags, Ints
 from projections.arrays import NEVER, Array, best_rows, changes, factorize, last_set, reduced, sums
 from projections.causes import Cause
-from projections.prompts.stability import SHORT_SPAN, WORTH_KEEPING, Rank
+from projections.prompts.stability import SHORT_SPAN, SHORT_WORDS, WORTH_KEEPING, Rank
 from projections.repairs.draft import WHOLE, Draft, Place
 from projections.repairs.repair import Proposal, Repair
 
 MOST_SHARED_RANKS = 2  # such as tenant and user. More are passages, which stay as they are drawn
 OFTEN = 0.1
-SHORT_WORDS = 100  # characters; plain text up to this long is a name or the like, not content
 _OWN, _DRIFTING = NEVER - 1, NEVER
 
 

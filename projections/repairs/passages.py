@@ -18,7 +18,7 @@ from projections.arrays import (
 )
 from projections.prompts.pieces import TELLING_PIECE, looks_of, outline_of
 from projections.prompts.stability import WORTH_KEEPING
-from projections.repairs.draft import WHOLE, Draft, Texts
+from projections.repairs.draft import Draft, Texts
 
 SHORTEST = 60  # characters; anything shorter could be the label of its neighbour
 SHORTEST_ITEM = 24  # but for a line that is no heading
@@ -51,9 +51,7 @@ class Passages:
 
 
 def find_passages(draft: Draft, within_blocks: bool) -> Passages | None:
-    rows = draft.opening
-    if within_blocks:
-        rows = rows[draft["stretch"][rows] != WHOLE]
+    rows = draft.varied_text if within_blocks else draft.opening
     if not rows.size:
         return None
     return _in_blocks(draft, rows) if within_blocks else _of_blocks(draft, rows)

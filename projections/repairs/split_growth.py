@@ -22,7 +22,7 @@ MOST_PARTS = np.iinfo(np.int16).max
 
 
 def propose(draft: Draft) -> Proposal | None:
-    scene, rows = draft.scene, draft.opening
+    scene, rows = draft.scene, draft.varied_text
     if (late := _late_blocks_that_start_alike(draft)).size:
         draft = draft.with_stretches(late)
         copies = np.flatnonzero(np.isin(scene.sent.block[draft["origin"]], late))

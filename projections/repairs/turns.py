@@ -39,7 +39,8 @@ class Turns:
         self.extends: Flags = is_turn & is_same
         self.edits: Flags = is_turn & ~is_same & (answers == answers[parent] + 1)
         self.slides: Flags = np.zeros(len(draft), bool)
-        for pinned, dropped in product(range(PINNED + 1), range(RECENT)):
+        may_slide = is_turn & (kept < had) & (answers <= answers[parent])
+        for pinned, dropped in product(range(PINNED + 1), range(RECENT * may_slide.any())):
             last, window = end[parent] - dropped, kept - pinned
             is_pinned = content(begin, begin + pinned) == content(
                 begin[parent], begin[parent] + pinned
@@ -48,7 +49,7 @@ class Turns:
             self.slides |= is_pinned & (
                 content(begin + pinned, self.new) == content(last - window, last)
             )
-        self.slides &= is_turn & (kept < had) & (answers <= answers[parent])
+        self.slides &= may_slide
 
     def keeping(self, restored: Flags, growth: float = np.inf) -> Proposal | None:
         """These turns keep all that the turn before had, until that is `growth` times their own."""

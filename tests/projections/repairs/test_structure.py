@@ -276,3 +276,25 @@ def test_moved_text_does_not_part_an_example_from_its_answer(tmp_path):
     calls = calls_of(lambda n: claude(f"Help.\n{prose(n, 20)}", *examples, prose(f"ask {n}", 30)))
     _, request, _ = closed_loop(calls, tmp_path)
     assert [texts(it["content"]) for it in request["messages"][:8]] == [[it] for it in examples]
+
+
+@pytest.mark.parametrize("seed", [11, 13, 94])
+def test_short_lines_that_recur_by_chance_lose_no_words(seed, tmp_path):
+    random, short = Random(seed), ["ok", "a", "- x", "## H", "}", "end."]
+    kinds = random.choice([6, 30, 1000])
+
+    def line():
+        return random.choice(short) if random.random() < 0.5 else prose(random.randrange(kinds), 10)
+
+    def drawn():
+        return text("\n".join(random.sample(pool, random.randint(1, 4))))
+
+    def words(call):
+        return sorted(" ".join(texts(call.request["system"])).split())
+
+    pool = ["\n".join(line() for _ in range(random.randint(1, 6))) for _ in range(6)]
+    calls = calls_of(
+        lambda _: claude([drawn() for _ in range(random.randint(1, 2))], random.choice(pool)), 12
+    )
+    Bill.of(calls).write_log(log := tmp_path / "calls.jsonl")
+    assert list(map(words, rewritten(calls, log))) == list(map(words, calls))
