@@ -8,6 +8,7 @@ from observer.model.observation import Kind, Role
 from observer.model.traffic import Blocks, Calls, Flags, Hashes, Ints
 from projections.arrays import (
     best_rows,
+    factorize,
     latest_offer,
     mix,
     owners,
@@ -20,6 +21,7 @@ from projections.arrays import (
     starts_of,
 )
 from projections.pricing.rule_columns import cache_scope
+from projections.prompts.pieces import TELLING_PIECE, pieces_of
 from projections.prompts.prefixes import Prefixes
 from projections.prompts.visits import Prompts
 
@@ -40,6 +42,7 @@ class Conversations:
         # Where the head changes from turn to turn, the call that is extended may be an older one.
         unsure = (extended < 0) | (prefixes.prompts.answer_begins > prefixes.deepest_ever + 1)
         parent = np.maximum(extended, _echoed_call(prefixes, blocks, calls, unsure))
+        parent = np.maximum(parent, _asking_call(prefixes.prompts, blocks, calls, parent < 0))
         parent = np.maximum(parent, _grown_call(prefixes.prompts, calls, parent < 0))
         root = roots(parent := np.where(follows >= 0, follows, parent))
         return cls(parent, root, np.bincount(root)[root])
@@ -57,6 +60,29 @@ def _extended_call(prefixes: Prefixes) -> Ints:
     answered |= prompts.role[prompts.last[other]] == Role.ASSISTANT
     longer = lengths > lengths[other]
     return np.where(whole & longer & (answered | refilled), other, -1)
+
+
+def _asking_call(prompts: Prompts, blocks: Blocks, calls: Calls, wanted: Flags) -> Ints:
+    """The earlier call that had this one's previous question inside a template."""
+    parent, answers = np.full(len(prompts), -1), prompts.answers
+    asker = np.flatnonzero(wanted & (prompts.answer_begins > prompts.messages_at))
+    offerer = np.flatnonzero(np.isin(answers + 1, answers[asker]) & ~calls.failed)
+    offerer = offerer[prompts.kind[prompts.last[offerer]] == Kind.TEXT]
+    asker = asker[prompts.kind[prompts.answer_begins[asker] - 1] == Kind.TEXT]
+    if not (asker.size and offerer.size):
+        return parent
+    scope = cache_scope(calls)
+    lines, counts = pieces_of(blocks, prompts.block[prompts.last[offerer]])
+    offerer = np.repeat(offerer, counts)
+    offers = mix(scope[offerer], answers[offerer] + 1, lines["hash"])
+    lines, counts = pieces_of(blocks, prompts.block[prompts.answer_begins[asker] - 1])
+    asker, lines = asker[counts > 0], lines[np.cumsum(counts)[counts > 0] - 1]
+    asks = mix(scope[asker], answers[asker], lines["hash"])
+    # A line that ends many questions is the template's own.
+    distinct = factorize(asks)[0]
+    is_own = (lines["size"] >= TELLING_PIECE) & (np.bincount(distinct)[distinct] == 1)
+    parent[asker[is_own]] = latest_offer(offers, offerer, asks[is_own], asker[is_own])
+    return parent
 
 
 def _grown_call(prompts: Prompts, calls: Calls, wanted: Flags) -> Ints:

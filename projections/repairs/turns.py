@@ -40,14 +40,22 @@ class Turns:
         self.edits: Flags = is_turn & ~is_same & (answers == answers[parent] + 1)
         self.slides: Flags = np.zeros(len(draft), bool)
         may_slide = is_turn & (kept < had) & (answers <= answers[parent])
-        for pinned, dropped in product(range(PINNED + 1), range(RECENT * may_slide.any())):
-            last, window = end[parent] - dropped, kept - pinned
+        # Behind the parent's last answer, either may have text that was for one turn only.
+        self.answered = np.maximum(sent.answer_ends[scene.rows] + 1, begin)
+        self.asked = self.new
+        if may_slide.any():
+            runs = np.flatnonzero(sent.run_begins)
+            self.asked = np.maximum(runs[np.searchsorted(runs, self.new) - 1], begin)
+        overlaps = [(self.new, end[parent] - dropped) for dropped in range(RECENT)]
+        overlaps.append((self.asked, self.answered[parent]))
+        for pinned, (until, last) in product(range(PINNED + 1), overlaps * bool(may_slide.any())):
+            window = until - begin - pinned
             is_pinned = content(begin, begin + pinned) == content(
                 begin[parent], begin[parent] + pinned
             )
             is_pinned &= window > pinned
             self.slides |= is_pinned & (
-                content(begin + pinned, self.new) == content(last - window, last)
+                content(begin + pinned, until) == content(last - window, last)
             )
         self.slides &= may_slide
 
@@ -60,8 +68,11 @@ class Turns:
         calls = np.flatnonzero(np.isin(root, root[restored]))
         messages = np.flatnonzero(draft["role"] > Role.SYSTEM)
         begin, end = draft.first_in_call(messages), draft.starts[1:]
-        is_new = draft["origin"][messages] >= self.new[draft.call[messages]]
-        new = draft.first_in_call(messages[is_new])
+        origin, call_of = draft["origin"][messages], draft.call[messages]
+        slides = restored & self.slides
+        since = np.where(slides, self.asked, self.new)
+        new = draft.first_in_call(messages[origin >= since[call_of]])
+        last_words = np.bincount(call_of, origin >= self.answered[call_of], len(draft)).astype(int)
 
         histories: dict[int, Ints] = {}
         changed: list[int] = []
@@ -69,7 +80,10 @@ class Turns:
             history = own = np.arange(begin[call], end[call])
             before = int(parent[call])
             if before in histories and (restored[call] or (self.extends[call] and changed)):
-                kept = np.append(histories[before], np.arange(new[call], end[call]))
+                old = histories[before][
+                    : len(histories[before]) - last_words[before] * slides[call]
+                ]
+                kept = np.append(old, np.arange(new[call], end[call]))
                 history = own if restored[call] and len(kept) > growth * len(own) else kept
             if history is not own:
                 changed.append(call)

@@ -65,6 +65,11 @@ def with_schema(at, asked, _):
     return chat("Extract.", prose(at // 100, 4000), response_format=wanted)
 
 
+def with_note(said):
+    at = max(len(said) - 5, 0)
+    return *said[:at], [text(prose("note", 50)), text(said[at])], *said[at + 1 :]
+
+
 def compacted():
     calls = talking(lambda at, turn, said: claude(text(RULES, "5m"), *marked_last(said)))
     for talk in range(6):
@@ -85,6 +90,7 @@ FAULTS = {
     "common_tools_first": lambda: asking(
         lambda at, asked, _: claude("Help.", asked, tools=[tool(f"own_{at}", 50), *TOOLS])
     ),
+    "note_to_end": lambda: talking(lambda at, _, said: claude(RULES, *with_note(said))),
     "attach_once": lambda: talking(
         lambda at, _, said: claude("Help.", *said[:-1], f"{said[-1]}\n\n{RULES}")
     ),

@@ -298,3 +298,29 @@ def test_short_lines_that_recur_by_chance_lose_no_words(seed, tmp_path):
     )
     Bill.of(calls).write_log(log := tmp_path / "calls.jsonl")
     assert list(map(words, rewritten(calls, log))) == list(map(words, calls))
+
+
+def said_by(n, turns):
+    return [prose(f"{n // turns} {at}", 400) for at in range(n % turns * 2 + 1)]
+
+
+def test_a_second_turn_is_linked_to_a_question_that_was_sent_in_a_template(tmp_path):
+    def build(n):
+        *history, asked = said_by(n, 2)
+        return claude(text(RULES, "5m"), *history, f"{prose(n // 2, 5000)}\nQuestion:\n{asked}")
+
+    findings, request, _ = closed_loop(calls_of(build, 40), tmp_path)
+    assert "attach_once" in findings[0].repairs
+    assert texts(request["messages"][0]["content"])[0].startswith(prose(19, 5000))
+
+
+def test_a_window_is_trimmed_in_steps_without_keeping_each_turns_context(tmp_path):
+    def build(n):
+        *history, asked = said_by(n, 30)[-13:]
+        return claude(text(RULES, "5m"), *history, [text(prose(n, 300)), text(asked)])
+
+    findings, request, _ = closed_loop(calls_of(build, 30), tmp_path, what_ifs=True)
+    assert any("trim_in_steps" in finding.repairs for finding in findings)
+    *said, context = (it for message in request["messages"] for it in texts(message["content"]))
+    assert len(said) > 13
+    assert (said, context) == (said_by(29, 30)[-len(said) :], prose(29, 300))
