@@ -9,7 +9,7 @@ import numpy as np
 
 from observer.model.observation import Trait
 from observer.model.traffic import Blocks, Calls, Flags, Hashes, Ints
-from projections.arrays import factorize, placed, reduced, running, unplaced, varies
+from projections.arrays import factorize, placed, reduced, unplaced, varies
 from projections.prompts.conversations import Conversations
 from projections.prompts.visits import Prompts
 
@@ -44,12 +44,15 @@ class SettledHistory:
         if not is_long.any() or prompts.folded.size:
             return unfolded
 
-        total = prompts.running_hash
-        repeated = (
-            total.take(prompts.messages_at + messages[parent], mode="clip")
-            - total[prompts.messages_at]
+        total = placed(prompts.hash, prompts.depths)
+        total = np.cumulative_sum(total, include_initial=True)
+        repeated, had = (
+            unplaced(
+                total.take(prompts.messages_at + count, mode="clip") - total[prompts.messages_at],
+                prompts.messages_at - prompts.first,
+            )
+            for count in (messages[parent], messages)
         )
-        had = total[prompts.last + 1] - total[prompts.messages_at]
         is_edited = (parent >= 0) & (repeated != had[parent]) | (calls.follows != 0)
         is_edited |= binds_thinking & (prompts.count(prompts.has(Trait.SIGNED)) > 0)
         has_twin = varies(factorize(blocks.sorted_hash)[0], blocks.hash)
@@ -60,8 +63,6 @@ class SettledHistory:
             return unfolded
 
         first, last = opening_end * is_long, (end - 1) * is_long
-        terms = placed(prompts.hash, prompts.depths)
-        total = running(terms, prompts.starts, out=terms)
-        hashes = unplaced(total[last] - total[first - 1], (last - prompts.first) * is_long)
+        hashes = unplaced(total[last + 1] - total[first], (last - prompts.first) * is_long)
         has_image = prompts.count(prompts.has(Trait.IMAGE)) > 0
         return cls(first, (end - opening_end) * is_long, hashes, has_image)
