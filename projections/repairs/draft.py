@@ -217,7 +217,8 @@ class Draft:
         rows = self.opening[self["stretch"][self.opening] != WHOLE]
         begins = self.begins[rows]
         block, firsts = np.cumsum(begins) - 1, rows[begins]
-        terms = mix(self.identity(rows)) * ~self.is_variable(rows, SHORT_WORDS)
+        terms = mix(self.identity(rows), rows - firsts[block])
+        terms *= ~self.is_variable(rows, SHORT_WORDS)
         kin, _ = factorize(self.scene.app[self.call[firsts]], self["role"][firsts])
         varied: Ints = rows[varies(kin, hash_sums(block, terms, len(firsts)))[block]]
         return varied

@@ -119,10 +119,13 @@ def _stock_lines(holder: Ints, text: Ints, telling: Flags, starts_run: Flags, ch
     first, uses = np.flatnonzero(starts_run[at]), np.bincount(text[at])[text[at]]
     is_led = (uses[first - 1] > 2) & (uses[first - 1] < uses[first]) & ~changes(holder[at])[first]
     is_led &= np.add.reduceat(chars[at], first, dtype=np.int64) < WORTH_KEEPING
-    if is_led.any():
-        is_led &= ~_leads_to_many(holder, text, at)[first - 1]
-    own = text[at[first]]
+    if not is_led.any():
+        return first[:0]
+    is_led &= ~_leads_to_many(holder, text, at)[first - 1]
+    own, behind = text[at[first]], np.roll(first, -1)
     is_stock = np.bincount(own, is_led)[own] * 2 >= uses[first]
+    has_one_leader = ~_leads_to_many(holder, text, at[::-1])[::-1] & ~changes(holder[at])
+    is_stock |= is_led & has_one_leader[behind] & (uses[behind] == uses[first - 1])
     return at[np.repeat(is_stock, np.diff(first, append=len(at)))]
 
 

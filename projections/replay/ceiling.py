@@ -7,12 +7,12 @@ the first and the last matter, so little is left to compare.
 import numpy as np
 
 from observer.model.traffic import Flags, Floats, Hashes, Ints
-from projections.arrays import Array, gather, last_set, mix, owners, ratio, sums
+from projections.arrays import Array, changes, gather, last_set, mix, owners, ranges, ratio, sums
 from projections.pricing.rule_columns import LONG
 from projections.prompts.pieces import piece_counts, pieces_of
 from projections.replay.layout import Layout
 
-WIDEST_SEAM = 2  # pieces
+WIDEST_SEAM = 4  # pieces
 
 
 def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
@@ -60,12 +60,11 @@ def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
 
 def _seams(is_old: Flags, owner: Ints, pieces: Array) -> Ints:
     """Pieces that may be new only because they span two old items of a list within one line."""
-    first = np.flatnonzero(is_old[:-1] & ~is_old[1:]) + 1
-    first = first[first + WIDEST_SEAM < len(is_old)]
-    last = first + ~is_old[first + 1]
-    is_seam = is_old[last + 1] & (owner[first - 1] == owner[last + 1])
+    edges = np.flatnonzero(changes(is_old))
+    first, end = (each[~is_old[edges[1:-1]]] for each in (edges[1:-1], edges[2:]))
+    is_seam = (end - first <= WIDEST_SEAM) & (owner[first - 1] == owner[end])
     is_seam &= (pieces["newlines"][first - 1] | pieces["newlines"][first]) == 0
-    return np.append(first[is_seam], last[is_seam])
+    return ranges(first[is_seam], (end - first)[is_seam])
 
 
 def _sent_in_time(keys: Hashes, call: Ints, until: Ints, time: Ints, ttl: Ints) -> Flags:

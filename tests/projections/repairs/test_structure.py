@@ -324,3 +324,29 @@ def test_a_window_is_trimmed_in_steps_without_keeping_each_turns_context(tmp_pat
     *said, context = (it for message in request["messages"] for it in texts(message["content"]))
     assert len(said) > 13
     assert (said, context) == (said_by(29, 30)[-len(said) :], prose(29, 300))
+
+
+def test_shuffled_passages_are_found_between_scores_that_change(tmp_path):
+    def build(n):
+        drawn = Random(n).sample(LABELLED, len(LABELLED))
+        scored = (f"{it}\nscore {n}.{at}" for at, (it, _) in enumerate(drawn))
+        return claude("\n\n".join(["Use these.", *scored]) + f"\n\n{RULES}", prose(n, 30))
+
+    findings, _, rate = closed_loop(calls_of(build, 40), tmp_path)
+    assert any("order_passages" in finding.repairs for finding in findings)
+    assert rate < 0.2
+
+
+def test_tables_are_not_torn_at_a_column_that_another_database_has_too(tmp_path):
+    def table(name, is_dated):
+        dated = "created_at timestamp not null\n" * is_dated
+        return f"{prose(name, 100)}\n{dated}{prose(f'{name} more', 100)}"
+
+    schemas = [[table(f"{db} {n}", n == 2) for n in range(8)] for db in range(6)]
+
+    def build(n):
+        return claude("\n\n".join([RULES, *Random(n).sample(schemas[n % 6], 8)]), prose(n, 30))
+
+    _, request, rate = closed_loop(calls_of(build, 72), tmp_path)
+    assert all(it in "\n".join(texts(request["system"])) for it in schemas[5])
+    assert rate < 0.25
