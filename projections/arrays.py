@@ -162,7 +162,9 @@ def latest_offer(offers: Hashes, offered_by: Ints, asks: Hashes, asked_by: Ints)
     rows = by_time[order]
     offer = last_set(rows >= len(asks))
     found = np.empty(len(rows), np.int64)
-    found[rows] = np.where(offer >= last_set(begins), calls[rows[offer]], -1)
+    is_same_key, by_call = offer >= last_set(begins), calls[rows]
+    latest = np.where(is_same_key, by_call[offer], -1)
+    found[rows] = latest
     return found[: len(asks)]
 
 

@@ -52,8 +52,9 @@ class Repository:
         """Each file that has some of these pieces, with the rows of RENDERED that match."""
         wanted = np.unique(hashes)
         for path, file in self._files.items() if len(wanted) else ():
-            found = wanted.take(wanted.searchsorted(file.rendered["hash"]), mode="clip")
-            if len(hits := file.rendered[found == file.rendered["hash"]]):
+            held = file.rendered["hash"]
+            is_wanted = wanted.take(wanted.searchsorted(held), mode="clip") == held
+            if len(hits := file.rendered[is_wanted]):
                 yield path, hits
 
     def _read(self, path: Path) -> NDArray[np.void]:

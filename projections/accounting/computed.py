@@ -17,10 +17,12 @@ def computed_tables(receipts: Receipts) -> dict[str, GroupTotals]:
     read = np.where(is_replayed, predicted, calls.cache_read)
     choices, of_call = receipts.decisions.achievable, replayed.workloads.of_call
     is_edited = (choices != LEAVE)[of_call[own]] & billing.replayable[own]
+    delivery = receipts.delivery[own]
 
     def gain(planned: Floats) -> Floats:
-        after = np.minimum(np.minimum(planned[own], predicted), read)
-        after += receipts.delivery[own] * np.maximum(planned[own] - predicted, 0)
+        planned = planned[own]
+        kept, more = np.minimum(planned, predicted), np.maximum(planned - predicted, 0)
+        after = np.minimum(kept, read) + delivery * more
         gained: Floats = (after - read) * is_edited
         return gained
 

@@ -144,8 +144,10 @@ class Spells:
 def _firsts(group: Ints, rows: Ints) -> Ints:
     """Of these rising rows, the first in each group."""
     first = np.full(len(group), -1)
-    first[group[rows[::-1]]] = rows[::-1]
-    firsts: Ints = rows[first[group[rows]] == rows]
+    of_row = group[rows]
+    first[of_row[::-1]] = rows[::-1]
+    is_first = first[of_row] == rows
+    firsts: Ints = rows[is_first]
     return firsts
 
 

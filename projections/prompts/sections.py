@@ -30,7 +30,8 @@ def kept_whole(standing: Ints, unsmoothed: Ints, owner: Ints, pieces: Array) -> 
     """The standings, such that no list, element or section is torn for the sake of a few lines."""
     outline, standing = outline_of(pieces), standing.copy()
     ranks = np.flatnonzero(is_rank(pieces, owner))
-    standing[ranks] = standing[ranks + 1] = np.minimum(standing[ranks], standing[ranks + 1])
+    of_pair = np.minimum(standing[ranks], standing[ranks + 1])
+    standing[ranks] = standing[ranks + 1] = of_pair
     ahead, opens = starts_of(pieces["size"]), (outline == Outline.OPENS) & is_bracket(pieces)
 
     def lower(begin: Ints, end: Ints, slack: Array | int) -> Ints:
@@ -61,7 +62,10 @@ def kept_whole(standing: Ints, unsmoothed: Ints, owner: Ints, pieces: Array) -> 
     # A heading that its text always has is no label of the changing text above it.
     at = np.flatnonzero(is_heading & ~np.roll(changes(owner), -1))
     at = at[~varies(factorize(pieces["hash"][at + 1])[0], pieces["hash"][at])]
-    standing[at] = np.maximum(standing[at], np.minimum(unsmoothed[at], standing[at + 1]))
+    own, below = standing[at], standing[at + 1]
+    with_text = np.minimum(unsmoothed[at], below)
+    raised = np.maximum(own, with_text)
+    standing[at] = raised
     begin, end = _runs(changes(owner) | is_heading | is_edge)
     begin, end = begin[is_heading[begin]], end[is_heading[begin]]
     lower(begin, end, np.minimum(HEADING_SLACK, (ahead[end] - ahead[begin]) // 3))
@@ -106,10 +110,12 @@ def _bulk_standing(standing: Ints, ahead: Ints, begin: Ints, end: Ints, slack: A
     counts = np.searchsorted(first, end) - from_run
     run, section = ranges(from_run, counts), owners(counts)
     run = run[np.lexsort((-standing[first[run]], section))]
-    chars = ahead[np.minimum(behind[run], end[section])]
-    chars -= ahead[np.maximum(first[run], begin[section])]
+    run_first, run_behind = first[run], behind[run]
+    start, stop = np.maximum(run_first, begin[section]), np.minimum(run_behind, end[section])
+    chars = ahead[stop] - ahead[start]
     fits = running(chars, starts_of(counts)) - chars <= np.broadcast_to(slack, len(begin))[section]
-    return reduced(np.minimum, section[fits], standing[first[run[fits]]], len(begin), NEVER)
+    of_run = standing[run_first]
+    return reduced(np.minimum, section[fits], of_run[fits], len(begin), NEVER)
 
 
 def _take_headings(

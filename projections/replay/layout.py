@@ -136,9 +136,8 @@ class Layout:
 
     def _within_blocks(self, ttl_class: int) -> Floats:
         deepest = self.reused[ttl_class]
-        return self.tokens_at(deepest) + self._partial_blocks.reused(
-            deepest, self.rules.ttl[ttl_class]
-        )
+        beyond = self._partial_blocks.reused(deepest, self.rules.ttl[ttl_class])
+        return self.tokens_at(deepest) + beyond
 
     def reusable(self, ttl_class: int) -> Floats:
         """Tokens sent within the TTL, as far as the provider's kind of cache can tell."""

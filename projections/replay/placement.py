@@ -61,7 +61,8 @@ class Placement:
     @property
     def head(self) -> Ints:
         """The deepest."""
-        deepest: Ints = np.maximum(*(heads.visit[:, -1] for heads in self.heads))
+        short, long = (heads.visit[:, -1] for heads in self.heads)
+        deepest: Ints = np.maximum(short, long)
         return deepest
 
 
@@ -178,17 +179,12 @@ class _Slots:
         deepest = reduced(np.maximum, workload, np.minimum(recurring, reads), workloads, 0)
         deepest = np.maximum(deepest[workload], np.minimum(recurring, SYSTEM_SLOTS)) * is_first
         self.common_tool = _last_common_tool(layout, workload, workloads)
-        counts = opens[:, None] * np.stack(
-            [
-                self.common_tool >= 0,
-                np.minimum(prompts.system_at - prompts.first, 1),
-                np.minimum(prompts.messages_at - prompts.system_at, SYSTEM_SLOTS),
-                np.minimum(
-                    layout.kept_last + 1 - prompts.messages_at, deepest.clip(max=MESSAGE_SLOTS)
-                ),
-            ],
-            axis=1,
-        ).clip(0)
+        tools = np.minimum(prompts.system_at - prompts.first, 1)
+        system = np.minimum(prompts.messages_at - prompts.system_at, SYSTEM_SLOTS)
+        kept = layout.kept_last + 1 - prompts.messages_at
+        messages = np.minimum(kept, deepest.clip(max=MESSAGE_SLOTS))
+        slots = np.stack([self.common_tool >= 0, tools, system, messages], axis=1)
+        counts = opens[:, None] * slots.clip(0)
         firsts = np.stack(
             [self.common_tool, prompts.system_at - 1, prompts.system_at, prompts.messages_at], 1
         )
@@ -266,9 +262,8 @@ class _Slots:
             row = np.full(len(self.workload), -1)
             row[self.call[marked]] = marked
             row, slot = row[self.call], slot[self.owner]
-            ahead = np.where(
-                (row >= 0) & (self.slot > slot), np.maximum(ahead, self.tokens[row]), ahead
-            )
+            is_behind, covered = (row >= 0) & (self.slot > slot), self.tokens[row]
+            ahead = np.where(is_behind, np.maximum(ahead, covered), ahead)
             covers = (row >= 0) & (self.slot <= slot) & (cover > slot)
             cost, cover = np.where(covers, unit[row], cost), np.where(covers, slot, cover)
         return chosen, cost

@@ -49,7 +49,8 @@ class Opening:
     @classmethod
     def of(cls, traffic: Traffic, call: int) -> Opening:
         blocks, calls = traffic.blocks, traffic.calls
-        sent = traffic.prompts[traffic.prompt_starts[call] : traffic.prompt_starts[call + 1]]
+        first, end = traffic.prompt_starts[call : call + 2].tolist()
+        sent = traffic.prompts[first:end]
         is_said = blocks.role[sent] >= Role.USER
         is_text = np.isin(blocks.kind[sent], (Kind.TEXT, Kind.TOOL))
         at = np.flatnonzero(is_text & (np.cumsum(is_said) <= MOST_OPENING_BLOCKS))
@@ -86,11 +87,11 @@ class Matcher:
         self._repository, self.opening = repository, opening
         pieces, self._files = opening.pieces, []
         order = np.argsort(pieces["hash"], kind="stable")
+        rising: Array = pieces["hash"][order]
         for path, rendered in repository.holding(pieces["hash"]):
-            first, end = (
-                pieces["hash"][order].searchsorted(rendered["hash"], it) for it in ("left", "right")
-            )
-            _, alike, copies = np.unique(rendered["hash"], return_inverse=True, return_counts=True)
+            hashes: Array = rendered["hash"]
+            first, end = (rising.searchsorted(hashes, it) for it in ("left", "right"))
+            _, alike, copies = np.unique(hashes, return_inverse=True, return_counts=True)
             counts = np.minimum(end - first, MOST_COPIES) * (copies[alike] <= MOST_COPIES)
             piece, hit = order[ranges(first, counts)], rendered[owners(counts)]
             # The hash is short, so the size has to agree too, but for white space at the end.
@@ -128,7 +129,8 @@ class Matcher:
         anchors = [self._anchor(hits, side, at) for side in sides if side[hits.piece].any()]
         # A source line that matched has nothing filled in, unless it holds more than that.
         matched = self.opening.pieces[hits.piece]
-        sizes = np.bincount(hits.line, matched["size"] * (matched["newlines"] > 0), len(lines) + 1)
+        size, ends_line = matched["size"], matched["newlines"] > 0
+        sizes = np.bincount(hits.line, size * ends_line, len(lines) + 1)
         slots, expected = [], []
         for piece, anchor in anchors:
             is_one_line = np.ptp(sent[hits.piece[hits.line == anchor]]) > 0
@@ -166,8 +168,9 @@ class Matcher:
             apart: Array = np.abs(hits.line - hits.line[row] - (sent - sent[row]))
             return float((size / (1 + apart)).sum())
 
-        copies = nearest[hits.piece[nearest] == hits.piece[nearest[0]]][:MOST_ANCHORS]
-        best = max(copies.tolist(), key=company)
+        pieces: Array = hits.piece[nearest]
+        is_copy = pieces == pieces[0]
+        best = max(nearest[is_copy].tolist()[:MOST_ANCHORS], key=company)
         return int(hits.piece[best]), int(hits.line[best])
 
     def _uses(self, path: str, ahead: list[str], is_clock: bool) -> list[SourceLine]:
