@@ -1,4 +1,10 @@
-"""Numbers and captured names as people read them, the same in every output."""
+"""Numbers, times and captured names as people read them, the same in every output."""
+
+from datetime import UTC, datetime, timedelta
+
+UNNAMED = "(none)"  # the row for calls without a team, a project, ...
+NO_MODEL = "no model named"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def usd(amount: float | None) -> str:
@@ -27,6 +33,11 @@ def against_list(rate: float) -> str:
     size = percent(abs(1 - rate))
     article = "an" if size.startswith(("8", "11%", "18%")) else "a"
     return f"{article} {size} {'discount' if rate < 1 else 'premium'}"
+
+
+def iso_time(microseconds: int, timespec: str = "milliseconds") -> str:
+    moment = EPOCH + timedelta(microseconds=microseconds)
+    return moment.isoformat(timespec=timespec).replace("+00:00", "Z")
 
 
 def counted(count: int, noun: str) -> str:

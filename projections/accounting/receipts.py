@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import batched
 from math import isnan
@@ -21,15 +20,10 @@ from projections.pricing.repricing import is_same_model, reference_usd
 from projections.replay.as_sent import Outcome
 from projections.replay.plans import PLANS
 from projections.result import Basis, Buckets, Disposition, Hit, InputUsd, Receipt, Tokens
+from projections.words import iso_time
 
 PRICES: tuple[str, ...] = InputUsd.__struct_fields__
 TOKENS: tuple[str, ...] = Tokens.__struct_fields__
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def iso_time(microseconds: int, timespec: str = "milliseconds") -> str:
-    moment = EPOCH + timedelta(microseconds=microseconds)
-    return moment.isoformat(timespec=timespec).replace("+00:00", "Z")
 
 
 def buckets_of(usd: InputUsd) -> Buckets:

@@ -8,11 +8,11 @@ import numpy as np
 
 from observer.model.observation import DAY
 from observer.model.traffic import Floats, Ints, Names
-from projections.accounting.receipts import PRICES, TOKENS, Receipts, buckets_of, iso_time
+from projections.accounting.receipts import PRICES, TOKENS, Receipts, buckets_of
 from projections.arrays import Array, factorize, sums
 from projections.result import InputUsd, Rdr, Tokens, Totals
+from projections.words import UNNAMED, iso_time
 
-UNNAMED = "(none)"
 # The columns: requests, TOKENS, PRICES, then output, fees, `assumed_usd` and `cache_unknown_usd`.
 OUTPUT = 1 + len(TOKENS) + len(PRICES)
 FEES, CACHE_UNKNOWN = OUTPUT + 1, OUTPUT + 3

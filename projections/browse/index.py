@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from observer.model.traffic import Floats, Names, Texts
-from projections.accounting.receipts import Receipts, iso_time
+from projections.accounting.receipts import Receipts
 from projections.accounting.totals import grouping
 from projections.analysis import Settlement, each
 from projections.arrays import Array, factorize
 from projections.browse.query import NAMED
+from projections.words import iso_time
 
 COUNTS = ("cache_read", "cache_write", "input_uncached")
 AMOUNTS = {"cost": "actual_usd", "unrealized": "unrealized_usd", "read": "cache_read"}

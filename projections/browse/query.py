@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from observer.errors import UserError
 from projections.result import BREAKDOWNS, Hit, Receipt
+from projections.words import UNNAMED
 
 NAMED = ("hit", "cause", *BREAKDOWNS)
 FIELDS = (*NAMED, "id", "conversation")
 SORTS = ("time", "cost", "unrealized", "tokens", "read", *NAMED)
-UNNAMED = "(none)"  # as in a breakdown
 
 _TERM = re.compile(r'(-)?(?:([A-Za-z]+)([:=]))?(?:"((?:[^"]|"")*)"?|(\S*))')
 

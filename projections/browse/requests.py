@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from observer.model.traffic import Flags, Ints, Names
-from projections.accounting.receipts import iso_time
 from projections.analysis import KEPT_CALLS, Analysis
 from projections.browse.index import RequestIndex
 from projections.browse.query import FIELDS, Comparison, Page, Query, Row, Term
 from projections.causes import Cause
 from projections.planning.slices import SLICE_CALLS
 from projections.result import Receipt
+from projections.words import iso_time
 
 KEPT_QUERIES = 4
 

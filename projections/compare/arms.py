@@ -11,7 +11,7 @@ from observer.model.observation import HOUR
 from observer.model.traffic import Flags, Floats, Ints, Source, Traffic, Window
 from projections.accounting.edited import EditedSource
 from projections.accounting.intervals import BY_CONVERSATION
-from projections.accounting.receipts import Receipts, iso_time
+from projections.accounting.receipts import Receipts
 from projections.accounting.totals import GroupTotals
 from projections.arrays import factorize
 from projections.compare.result import Arm, Latency
@@ -19,6 +19,7 @@ from projections.compare.two_sources import TwoSources
 from projections.planning.generation import TRIAL_CLIENT
 from projections.pricing.repricing import everywhere
 from projections.result import Period
+from projections.words import iso_time
 
 UNIT_BITS = 32
 

@@ -8,7 +8,6 @@ from observer.errors import UserError
 from observer.model.traffic import Source, Window
 from projections.accounting.edited import CallIndex
 from projections.accounting.intervals import FEWEST_UNITS
-from projections.accounting.receipts import iso_time
 from projections.analysis import Options, analyse
 from projections.arrays import pick
 from projections.compare.arms import Against, ArmSums, AtTime, Split, Sum
@@ -16,7 +15,7 @@ from projections.compare.result import Comparison, Match
 from projections.compare.strata import ANY_MODEL, SAME_MODEL, Strata
 from projections.pricing import PriceBook
 from projections.result import Workload
-from projections.words import counted, percent
+from projections.words import counted, iso_time, percent
 
 NO_QUALITY = "This doesn't measure the quality of answers."
 

@@ -16,6 +16,7 @@ from projections.levers.part import Part
 from projections.levers.result import Coverage, Ledger, Row, Status
 from projections.pricing import PriceBook
 from projections.result import Basis, Interval, Projection
+from projections.words import UNNAMED
 
 MOST_ROWS = 10
 
@@ -78,7 +79,7 @@ class Breakdown:
     def rows(self, lead: str, counted: bool = True) -> list[Row]:
         """The largest, and the rest as one."""
         ranked = sorted(self.usd, key=lambda name: (-round(abs(self.usd[name]), 9), name))
-        groups = {name or "(none)": [name] for name in ranked[:MOST_ROWS]}
+        groups = {name or UNNAMED: [name] for name in ranked[:MOST_ROWS]}
         if rest := ranked[MOST_ROWS:]:
             groups[f"({len(rest):,} more)"] = rest
         return [

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from observer.model.observation import DAY
 from observer.model.traffic import Window
 from observer.tables.feeds import Feed
-from projections.accounting.receipts import iso_time
 from projections.analysis import Analysis
 from projections.context.contents import ContentSums
 from projections.context.result import Contents
@@ -31,7 +30,7 @@ from projections.levers.routing import Routing
 from projections.levers.semantic_cache import SemanticCache
 from projections.levers.unused_tools import UnusedTools
 from projections.pricing import PriceBook
-from projections.words import counted, usd
+from projections.words import counted, iso_time, usd
 
 ON_CONTEXT: tuple[type[Lever], ...] = (UnusedTools, OldResults)
 ON_TRAFFIC: tuple[type[Lever], ...] = (

@@ -1,7 +1,7 @@
 """Rates for columns of calls. Each distinct case is quoted once."""
 
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from projections.pricing.fees import fees_of
 from projections.pricing.rates import Rates
 from projections.pricing.storage import storage_shares
 from projections.pricing.tariff import Quote, Tariff
+from projections.words import EPOCH
 
 MILLION = 1e6
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 UNPRICED = Quote(0, 0, 0, 0, 0, None, "unpriced")
 
 type FindTariff = Callable[[str, str, str, str], Tariff]

@@ -6,20 +6,16 @@ with None for what takes a replay.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from observer.model.observation import SECOND
 from projections.pricing import PriceBook
 from projections.reconcile.periods import Day, billed_basis, billed_elsewhere
 from projections.reconcile.result import BilledBasis
 from projections.reconcile.valuation import Valued, valued_rows
 from projections.result import SCHEMA_VERSION, Period, Tokens
-from projections.words import percent, usd
+from projections.words import NO_MODEL, UNNAMED, iso_time, percent, usd
 
-UNNAMED = "(none)"
-NO_MODEL = "no model named"
 USUAL_BREAKDOWNS = ("model", "key", "workspace")
 MOST_CANDIDATES = 5
 # Of the way from every token read to none: nearer than this to the first, caching is doing well.
@@ -89,20 +85,17 @@ def statement_of(
 ) -> Statement:
     rows = [row for day in days for row in valued_rows(day, book)]
     total, spans = _spend("Total", rows), [span for day in days for span in day.spans]
+    first, last = min(start for start, _ in spans), max(end for _, end in spans)
     unpriced = sorted({row.model or NO_MODEL for row in rows if row.is_unpriced})
     return Statement(
         **{name: getattr(total, name) for name in Spend.__struct_fields__},
-        window=Period(_iso(min(start for start, _ in spans)), _iso(max(end for _, end in spans))),
+        window=Period(iso_time(first, "seconds"), iso_time(last, "seconds")),
         billed_basis=billed_basis(days),
         breakdowns={name: _breakdown(name, rows) for name in (*USUAL_BREAKDOWNS, *by)},
         candidates=_candidates(rows, book),
         unpriced_models=unpriced,
         notes=notes + billed_elsewhere(days) + _notes(total, rows),
     )
-
-
-def _iso(microseconds: int) -> str:
-    return f"{datetime.fromtimestamp(microseconds // SECOND, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _grouped[K](rows: list[Valued], key: Callable[[Valued], K]) -> dict[K, list[Valued]]:

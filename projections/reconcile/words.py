@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from projections.reconcile.result import BilledBasis, Reconciliation, SteadyDifference
-from projections.reconcile.statement import NO_MODEL, Candidate, Statement
-from projections.words import against_list, percent, usd
+from projections.reconcile.statement import Candidate, Statement
+from projections.words import NO_MODEL, against_list, percent, usd
 
 TOTALS: dict[BilledBasis, str] = {
     "invoiced": "Billed",

@@ -1,6 +1,5 @@
 """What a sceptic checks: breakdowns, the invoice's own figures, coverage, fidelity and prices."""
 
-from projections.accounting.totals import UNNAMED
 from projections.report.document import (
     Block,
     Callout,
@@ -17,7 +16,7 @@ from projections.report.subject import (
     sentence,
     totals_table,
 )
-from projections.words import percent, usd
+from projections.words import UNNAMED, percent, usd
 
 
 def breakdowns_section(subject: Subject) -> Section | None:

@@ -2,7 +2,7 @@
 
 from projections.reconcile import words
 from projections.reconcile.result import Amounts, Reconciliation
-from projections.reconcile.statement import UNNAMED, Spend, Statement
+from projections.reconcile.statement import Spend, Statement
 from projections.report.document import (
     Block,
     Callout,
@@ -19,7 +19,7 @@ from projections.report.document import (
 )
 from projections.report.options import ReportOptions
 from projections.report.subject import MOST_DAYS, MOST_ROWS
-from projections.words import against_list, percent, usd
+from projections.words import UNNAMED, against_list, percent, usd
 
 DUST = 0.00005
 
