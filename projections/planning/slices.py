@@ -90,7 +90,8 @@ def split(census: Census, lead_in: int) -> list[Slice]:
         at = int(np.searchsorted(before, before[row] + calls))
         return int(minute[at]) // MINUTE if at < len(minute) else end // MINUTE + 1
 
-    slices, row = [], 0
+    slices: list[Slice] = []
+    row = 0
     while row < len(minute):
         spare, until = total - int(before[row]) - fewest, end
         if spare > SLICE_CALLS:

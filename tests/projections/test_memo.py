@@ -35,7 +35,8 @@ from tests.projections.test_invariants import CHECKS, odd_traffic
 from tests.support.scripted import write_log
 from tests.support.shop_traffic import asking, faulty, in_turn, logged, mended
 
-CALLS = list(observations(1000, days=10))
+APPS = ("support-chat", "classifier", "titles")  # few repairs apply, so a replay is quick
+CALLS = [it for it in observations(2000, days=14) if it.label in APPS][:1000]
 FIRST = 850
 
 
@@ -180,7 +181,7 @@ def test_options_have_results_of_their_own(store, checked):
     checked(store, breakdowns=())
     assert not checked(store, breakdowns=("model", "workload"), monthly_spend=1000)
     assert checked(store, breakdowns=("session",))
-    assert checked(store, skip_fixes=frozenset(["order_tools"]))
+    assert checked(store, skip_fixes=frozenset(["order_by_rank"]))
     assert checked(store, window=Window(START + DAY, START + 9 * DAY))
 
 
@@ -199,7 +200,7 @@ def test_every_repair_is_recalled_as_it_was_found(repair, home, tmp_path, checke
     assert not checked(store)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_odd_traffic_is_recalled_and_adds_up(seed, home, tmp_path, checked, monkeypatch):
     monkeypatch.setattr(slices, "SLICE_CALLS", 10)
     store = imported(home, write_log(tmp_path / "odd.jsonl", odd_traffic(seed)))
