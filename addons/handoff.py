@@ -48,8 +48,8 @@ type _Frame = Iterator[bytes | bytearray]
 
 
 class _Status(msgspec.Struct):
-    lost: int | None = None  # by this recorder itself, since it started
-    unshipped_since: float | msgspec.UnsetType | None = msgspec.UNSET
+    lost: int  # by this recorder itself, since it started
+    unshipped_since: float | None
 
 
 def count_acknowledgements(output: bytes) -> int:
@@ -225,11 +225,9 @@ class Handoff:
         return frames
 
     def _note(self, status: _Status) -> None:
-        if status.lost is not None:
-            self._counts.lost += status.lost - self._lost_by_recorder
-            self._lost_by_recorder = status.lost
-        if status.unshipped_since is not msgspec.UNSET:
-            self._counts.unshipped_since = status.unshipped_since or 0
+        self._counts.lost += status.lost - self._lost_by_recorder
+        self._lost_by_recorder = status.lost
+        self._counts.unshipped_since = status.unshipped_since or 0
 
     def _patience(self, unacknowledged: deque[_Losses]) -> float:
         """With every frame safe, a closing recorder is filling the store or shipping."""

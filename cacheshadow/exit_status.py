@@ -6,6 +6,5 @@ from enum import IntEnum
 class ExitStatus(IntEnum):
     OK = 0
     FAILED = 1
-    USAGE = 2
-    GUARD = 4  # --max-rdr or --fail-on was not met
+    GUARD = 4  # the guard failed; 2 is click's, for a wrong command line
     INTERRUPTED = 130

@@ -84,7 +84,7 @@ class Settings(WrittenSettings):
         return PriceBook(
             self.prices,
             self.discount,
-            self.refreshed_prices if _is_file(self.refreshed_prices) else None,
+            self.refreshed_prices if self.refreshed_prices.is_file() else None,
             aliases=tuple(Alias(name, model.strip()) for name, model in self.aliases.items()),
             flat_rate=("*",) if self.flat_rate is True else self.flat_rate or (),
             teams=read_teams(self.teams, self._fingerprints) if self.teams else None,
@@ -130,7 +130,7 @@ def load_settings(
     named = os.environ.get(f"{PREFIX}CONFIG")
     file = Path(named).expanduser() if named else settings.home / FILE_NAME
     written: list[tuple[str, object, str, Path]] = []
-    if named or _is_file(file):
+    if named or file.is_file():
         for key, value in read_toml(file, is_dispensable).items():
             name = _spelt(key)
             if name == "home":
@@ -163,10 +163,6 @@ def _home() -> Path:
     import platformdirs
 
     return platformdirs.user_data_path("cacheshadow", appauthor=False)
-
-
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises in a folder we may not enter
 
 
 def _variables() -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""The terminal UI. It formats a projection and never computes one."""
+"""The terminal UI. Its screens only format; `backend` runs the engine, in other processes."""

@@ -1,8 +1,9 @@
-"""How `run` starts a command so that its calls pass through the sidecar."""
+"""How `run` and `trial` start a command, so that its calls pass through a sidecar."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from cacheshadow.clients import claude_code, variables
@@ -10,9 +11,15 @@ from cacheshadow.clients.codex import Codex
 from cacheshadow.clients.config_files import base_urls_in_files
 from cacheshadow.clients.redirects import BaseUrl, Redirects
 from cacheshadow.settings import Settings
+from cacheshadow.sidecar.child import run_to_end
 from cacheshadow.sidecar.config import Sidecar
+from cacheshadow.sidecar.supervisor import running_sidecar
+from cacheshadow.tuning import users_environment
+from observer.errors import warn
 from observer.store.running_sidecars import running_sidecars
 
+# Streams that outlive the command belong to something that it left running.
+_GRACE_SECONDS = 30
 _PACKAGE_RUNNERS = ("npx", "bunx", "pnpx")
 
 
@@ -24,15 +31,27 @@ def _split(command: Sequence[str]) -> tuple[str, Sequence[str], Sequence[str]]:
     return Path(command[at]).name.partition("@")[0], command[: at + 1], command[at + 1 :]
 
 
-def redirects_for(
-    environ: Mapping[str, str], settings: Settings, upstreams: Mapping[str, str], base_urls: bool
-) -> Redirects:
-    return Redirects(
+def run_observed(
+    command: Sequence[str],
+    settings: Settings,
+    upstreams: Mapping[str, str],
+    base_urls: bool,
+    **config: Any,
+) -> int:
+    """The command's exit status, once its calls are recorded. `config` are fields of Config."""
+    environ = users_environment()
+    redirects = Redirects(
         upstreams,
         settings.upstreams,
         running_sidecars(settings.home),
         proxied=lambda url: not base_urls and variables.is_proxied(environ, url),
     )
+    launch = Launch(command, environ, redirects)
+    for note in redirects.notes:
+        warn(note)
+    config |= {"adopted": redirects.adopted, "grace_seconds": _GRACE_SECONDS}
+    with running_sidecar(settings.home, redirects.upstreams, **config) as sidecar:
+        return run_to_end(launch.command(sidecar), launch.environment(sidecar))
 
 
 class Launch:

@@ -1,7 +1,8 @@
 import click
 
 from cacheshadow.options.amounts import COUNT
-from cacheshadow.options.reading import Reading, window_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import window_options
 from cacheshadow.output.plain_text import aligned, width, wrapped
 from cacheshadow.tuning import tune_for_analysis
 from observer.errors import UserError

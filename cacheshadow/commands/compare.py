@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cacheshadow.options.reading import Reading, window_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import window_options
 from cacheshadow.options.window import moment
 from cacheshadow.output.plain_text import aligned, wrapped
 from projections.words import percent, usd

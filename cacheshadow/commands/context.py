@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cacheshadow.options.levers import LIMIT_OPTIONS, with_options
-from cacheshadow.options.reading import Reading, reading_options
+from cacheshadow.options.decorators import with_options
+from cacheshadow.options.levers import LIMIT_OPTIONS
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import reading_options
 from cacheshadow.output.plain_text import aligned, wrapped
 
 if TYPE_CHECKING:

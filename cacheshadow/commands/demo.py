@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from cacheshadow.options.reading import DEMO, MADE_UP, Reading
+from cacheshadow.options.reading import MADE_UP, Reading
+from cacheshadow.options.traffic import DEMO
 
 FOLDER = "demo-store"
 READERS = (
@@ -75,6 +76,7 @@ def _print_summary() -> None:
     import msgspec
 
     from cacheshadow.output import terminal
+    from cacheshadow.output.summary_text import SCREEN_LINES, summary_lines
 
     reading = Reading(made_up=True)
     # The ways on take the place of the summary's own note and its pointer to the findings.
@@ -86,15 +88,13 @@ def _print_summary() -> None:
         "This traffic is made up. Look further:",
         *(f"  {program} demo {way}" for way in WAYS_ON),
     ]
-    height = terminal.SCREEN_LINES
+    height = SCREEN_LINES
     if sys.stdout.isatty():
         rows = shutil.get_terminal_size().lines - 1  # the last is for the prompt
         if rows < height + len(ways_on):
             ways_on = [f"Made-up traffic. Next: {program} demo findings (or demo tui)"]
         height = rows - len(ways_on)
-    terminal.print_lines(
-        terminal.summary_lines(projection, reading.command_line, height=height) + ways_on
-    )
+    terminal.print_lines(summary_lines(projection, reading.command_line, height=height) + ways_on)
 
 
 def _program() -> str:

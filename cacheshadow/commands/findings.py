@@ -1,6 +1,7 @@
 import click
 
-from cacheshadow.options.reading import Reading, reading_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import reading_options
 from cacheshadow.output.file_feedback import warn
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from cacheshadow.exit_status import ExitStatus
-from cacheshadow.options.reading import Reading, file_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import file_options
 from cacheshadow.output.file_feedback import report_losses
 from observer.errors import UserError
 from projections.words import counted

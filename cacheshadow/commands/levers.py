@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from cacheshadow.options.levers import lever_options
-from cacheshadow.options.reading import NoTraffic, Reading, reading_options
+from cacheshadow.options.reading import NoTraffic, Reading
+from cacheshadow.options.traffic import reading_options
 from cacheshadow.output.plain_text import aligned, wrapped
 
 if TYPE_CHECKING:

@@ -63,8 +63,7 @@ def command(
       cache = "best_effort"
       ttls = [{ name = "implicit", seconds = 600 }]
     """
-    import msgspec
-
+    from cacheshadow.output.terminal import print_json
     from cacheshadow.settings import load_settings
     from projections.pricing.card import card_for
 
@@ -95,7 +94,10 @@ def command(
             f"No price or cache rules for {printable(model)}. {advice} --provider, try"
             " --refresh, or add it to a price file (see --help)."
         )
-    click.echo(msgspec.json.format(msgspec.json.encode(card)) if as_json else _text(card))
+    if as_json:
+        print_json(card)
+    else:
+        click.echo(_text(card))
     if guess:
         click.echo(f"\n{guess}", err=True)
     elif region and card.rates and card.rates == card_for(*asked).rates:

@@ -6,6 +6,7 @@ import click
 
 from cacheshadow.options.window import moment
 from cacheshadow.settings import load_settings
+from projections.words import counted
 
 
 @click.command("prune")
@@ -44,18 +45,14 @@ def command(
     selection = Selection(moment(before, "--older-than", time.time()), labels)
     pruned = prune(Store(settings.home), selection, dry_run, force)
     verb = "Would delete" if dry_run else "Deleted"
-    click.echo(f"{verb} {_calls(pruned.calls)}, leaving {pruned.remaining:,}.")
+    click.echo(f"{verb} {counted(pruned.calls, 'call')}, leaving {pruned.remaining:,}.")
     if pruned.unshipped:
         click.echo(
-            f"Kept {_calls(pruned.unshipped)} not yet shipped. Run `cacheshadow ship` first, or "
-            "add --force."
+            f"Kept {counted(pruned.unshipped, 'call')} not yet shipped. Run `cacheshadow ship` "
+            "first, or add --force."
         )
     for copy in salvage.damaged_copies(settings.home):
         if not everything:
             click.echo(f"{copy} may hold such calls too. Delete it once you don't need it.")
         elif not dry_run:
             copy.unlink()
-
-
-def _calls(count: int) -> str:
-    return f"{count:,} call{'s' * (count != 1)}"

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from cacheshadow.options.output_file import check_output
-from cacheshadow.options.reading import Reading, window_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import window_options
 from cacheshadow.output.plain_text import wrapped
 from observer.errors import UserError
 

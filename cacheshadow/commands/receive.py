@@ -23,11 +23,10 @@ def command(port: int | None, host: str | None, ship: str | None) -> None:
     sender. Only usage and fingerprints are stored. The default address is 127.0.0.1:4318.
     If CACHESHADOW_RECEIVE_TOKEN is set, senders must give it as a bearer token.
     """
-    import uvicorn
-
     from cacheshadow.receiver.instructions import TOKEN_VARIABLE, instructions
     from cacheshadow.receiver.server import Receiver
     from cacheshadow.service.access import Access
+    from cacheshadow.service.http_server import http_server
     from cacheshadow.sidecar import listening
     from observer.fleet.destinations import destination
     from observer.recording.intake import Intake
@@ -46,19 +45,9 @@ def command(port: int | None, host: str | None, ship: str | None) -> None:
     if settings.ship:
         destination(settings.ship)
     listener = listening.listen(settings.receive_host, settings.receive_port, "--port")
-    config = uvicorn.Config(
-        Receiver(Intake(settings.home), access),
-        lifespan="off",
-        ws="none",
-        log_level="critical",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        # A batch sent just as an idle connection closes is lost, and LiteLLM doesn't try again.
-        headers=[("connection", "close")],
-        timeout_graceful_shutdown=GRACE_SECONDS,
-    )
-    server = uvicorn.Server(config)
+    # A batch sent just as an idle connection closes is lost, and LiteLLM doesn't try again.
+    headers = [("connection", "close")]
+    server = http_server(Receiver(Intake(settings.home), access), GRACE_SECONDS, headers=headers)
     # uvicorn raises the signal again when it has stopped, and the last shipment comes after that.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))

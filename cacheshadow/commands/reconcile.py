@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from cacheshadow.options.exports import exported_days, reconciled
-from cacheshadow.options.reading import SCHEDULER, Reading, price_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import SCHEDULER, price_options
 from cacheshadow.output.plain_text import aligned, wrapped
 from observer.errors import UserError
 from projections.words import printable

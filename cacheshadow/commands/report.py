@@ -8,7 +8,8 @@ import click
 from cacheshadow.options import amounts, exports
 from cacheshadow.options.levers import lever_options
 from cacheshadow.options.output_file import check_output
-from cacheshadow.options.reading import Reading, reading_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import reading_options
 from cacheshadow.output.file_feedback import warn
 from observer.errors import UserError
 

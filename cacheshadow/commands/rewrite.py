@@ -5,7 +5,8 @@ import msgspec
 
 from cacheshadow.options.logged_requests import LoggedCall, logged_requests
 from cacheshadow.options.output_file import check_output
-from cacheshadow.options.reading import Reading, window_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import window_options
 from cacheshadow.output.file_feedback import warn
 from observer import private_files
 from observer.dialects.secrets import without_secrets

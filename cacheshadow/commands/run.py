@@ -8,14 +8,12 @@ import click
 
 from cacheshadow.exit_status import ExitStatus
 from cacheshadow.options.guard import Guard, guard_options
-from cacheshadow.options.reading import SOURCE, NoTraffic, Reading, price_options
+from cacheshadow.options.reading import NoTraffic, Reading
 from cacheshadow.options.sidecar import sidecar_options
+from cacheshadow.options.traffic import SOURCE, price_options
 from cacheshadow.options.window import shown
-from cacheshadow.tuning import users_environment
 from observer.errors import UserError
 
-# Streams that outlive the command belong to something that it left running.
-_GRACE_SECONDS = 30
 _IF_NO_CALLS = {  # by whether base URLs were set
     False: (
         " If the command ignores HTTPS_PROXY, add --base-urls."
@@ -47,10 +45,8 @@ def command(
     The command keeps its terminal, signals and exit status. Its calls are observed through an
     HTTPS proxy, so it sends what it would without one, to the same host. They also go to the store.
     """
-    from cacheshadow.clients.launch import Launch, redirects_for
-    from cacheshadow.sidecar.child import run_to_end
+    from cacheshadow.clients.launch import run_observed
     from cacheshadow.sidecar.config import Recording
-    from cacheshadow.sidecar.supervisor import running_sidecar
 
     settings = reading.settings = reading.load_settings(for_traffic=True)
     if reading.prices or reading.teams:
@@ -58,26 +54,20 @@ def command(
     guard.check_files(reading)
     reading.guess_source()
     the_store = replace(reading, since=shown(time.time_ns() // 1000))
-    environ = users_environment()
-    redirects = redirects_for(environ, settings, upstreams, base_urls)
-    launch = Launch(argv, environ, redirects)
-    for note in redirects.notes:
-        click.echo(f"cacheshadow: {note}", err=True)
 
     with tempfile.TemporaryDirectory(prefix="cacheshadow-", ignore_cleanup_errors=True) as scratch:
-        with running_sidecar(
-            settings.home,
-            redirects.upstreams,
-            adopted=redirects.adopted,
+        status = run_observed(
+            argv,
+            settings,
+            upstreams,
+            base_urls,
             scratch=scratch,
             label=label,
             recording=Recording.of(settings),
             forward_port=0 if forward or not base_urls else None,
             upstream_ca=upstream_ca,
             lenient_headers=lenient_headers,
-            grace_seconds=_GRACE_SECONDS,
-        ) as sidecar:
-            status = run_to_end(launch.command(sidecar), launch.environment(sidecar))
+        )
         reading.home = Path(scratch)
         hint = "" if status else _IF_NO_CALLS[base_urls]
         verdict = _summarise(reading, the_store, guard, hint)
@@ -86,7 +76,8 @@ def command(
 
 def _summarise(reading: Reading, the_store: Reading, guard: Guard, hint: str) -> int:
     """The guard's verdict. A guard that has nothing to judge fails."""
-    from cacheshadow.output.terminal import print_lines, summary_lines
+    from cacheshadow.output.summary_text import summary_lines
+    from cacheshadow.output.terminal import print_lines
 
     try:
         projection = reading.analyse(breakdowns=()).projection
@@ -98,10 +89,7 @@ def _summarise(reading: Reading, the_store: Reading, guard: Guard, hint: str) ->
         return ExitStatus.FAILED if guard else ExitStatus.OK
     print_lines(summary_lines(projection, the_store.command_line), stderr=True)
     try:
-        guard.enforce(projection, reading)
-    except SystemExit as verdict:
-        return int(verdict.code or ExitStatus.OK)
+        return guard.enforce(projection, reading)
     except (UserError, OSError) as error:  # the command's own status still comes first
         click.echo(f"cacheshadow: {error}", err=True)
         return ExitStatus.FAILED
-    return ExitStatus.OK

@@ -4,6 +4,7 @@ import click
 
 from cacheshadow.settings import load_settings
 from observer.errors import UserError
+from projections.words import counted
 
 
 @click.command("ship")
@@ -34,8 +35,8 @@ def command(dest: str | None) -> None:
         calls = sum(shipment.calls for shipment in shipments)
         size = sum(shipment.size for shipment in shipments)
         click.echo(
-            f"Shipped {calls:,} call{'s' * (calls != 1)} to {settings.ship} "
-            f"({len(shipments):,} file{'s' * (len(shipments) != 1)}, {size / 1000:,.0f} kB)."
+            f"Shipped {counted(calls, 'call')} to {settings.ship} "
+            f"({counted(len(shipments), 'file')}, {size / 1000:,.0f} kB)."
         )
     else:
         click.echo(f"Nothing new to ship from {settings.home}.")

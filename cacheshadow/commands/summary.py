@@ -1,10 +1,12 @@
+import sys
 from pathlib import Path
 
 import click
 
 from cacheshadow.options import exports
 from cacheshadow.options.guard import Guard, guard_options
-from cacheshadow.options.reading import Reading, reading_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import reading_options
 from observer.errors import UserError
 
 GROUPINGS = (
@@ -30,6 +32,7 @@ def command(reading: Reading, by: tuple[str, ...], as_json: bool, guard: Guard) 
     gives today's rate and saving.
     """
     from cacheshadow.output import terminal
+    from cacheshadow.output.summary_text import summary_lines
 
     exported, traffic = exports.set_apart(reading)
     if exported:
@@ -51,8 +54,8 @@ def command(reading: Reading, by: tuple[str, ...], as_json: bool, guard: Guard) 
     if as_json:
         terminal.print_json(projection)
     else:
-        terminal.print_lines(terminal.summary_lines(projection, reading.command_line, by))
-    guard.enforce(projection, reading)
+        terminal.print_lines(summary_lines(projection, reading.command_line, by))
+    sys.exit(guard.enforce(projection, reading))
 
 
 def _of_exports(paths: list[Path], reading: Reading, by: tuple[str, ...], as_json: bool) -> None:

@@ -9,7 +9,8 @@ import click
 
 from cacheshadow.exit_status import ExitStatus
 from cacheshadow.options import amounts, sidecar
-from cacheshadow.options.reading import Reading, window_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import window_options
 from observer.errors import UserError
 
 if TYPE_CHECKING:
@@ -62,13 +63,7 @@ class FilesOrCommand(click.Command):
     callback=sidecar.parse_upstreams,
     help="Send provider NAME's calls to URL, or allow a logged host. Its key is NAME_API_KEY.",
 )
-@click.option(
-    "--upstream-ca",
-    metavar="FILE",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
-    help="A private CA to trust, beside the usual ones.",
-)
+@sidecar.UPSTREAM_CA
 @click.option("--base-urls", is_flag=True, help="For a COMMAND that ignores HTTPS_PROXY.")
 @window_options
 def command(

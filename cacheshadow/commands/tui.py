@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from cacheshadow.options.levers import lever_options
-from cacheshadow.options.reading import Reading, reading_options
+from cacheshadow.options.reading import Reading
+from cacheshadow.options.traffic import reading_options
 from cacheshadow.options.window import window_of
 from observer.errors import UserError
 

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from random import Random
-from typing import Any
 
+from cacheshadow.demo.caches import Json
 from cacheshadow.demo.prose import Prose
-
-type Json = dict[str, Any]
 
 DAYS = 2
 HOUR = 3600

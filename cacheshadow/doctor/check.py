@@ -36,7 +36,3 @@ def ago(microseconds: int) -> str:
     seconds = seconds_since(microseconds)
     unit, size = next((each for each in UNITS if abs(seconds) >= 2 * each[1]), UNITS[-1])
     return f"{counted(int(abs(seconds) // size), unit)} {'ago' if seconds > -1 else 'from now'}"
-
-
-def listed(names: list[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -10,12 +10,13 @@ from addons.egress import Egress
 from addons.routes import Route, is_loopback, resolve
 from cacheshadow.clients.variables import FAMILIES
 from cacheshadow.doctor import probes
-from cacheshadow.doctor.check import Check, ago, listed
+from cacheshadow.doctor.check import Check, ago
 from cacheshadow.settings import Settings
 from cacheshadow.sidecar.upstreams import build_routes
 from observer.errors import UserError
 from observer.model.observation import SECOND
 from observer.store.running_sidecars import RunningSidecar
+from projections.words import first_few
 
 
 def configured(settings: Settings, sidecars: list[RunningSidecar]) -> Iterator[Check]:
@@ -28,7 +29,7 @@ def configured(settings: Settings, sidecars: list[RunningSidecar]) -> Iterator[C
             return
     built_in = {name: route.url for name, route in build_routes({}).items()}
     own = [f"{name} to {to.url}" for name, to in routes.items() if to.url != built_in.get(name)]
-    says = f"{len(routes) - len(own)} built in" + f"; {listed(own)}" * bool(own)
+    says = f"{len(routes) - len(own)} built in" + f"; {first_few(own)}" * bool(own)
     yield Check("routes", "ok", f"{says}.")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from pathlib import Path
 
-from cacheshadow.doctor.check import Check, ago, listed, seconds_since
+from cacheshadow.doctor.check import Check, ago, seconds_since
 from cacheshadow.options.window import DAY, shown
 from cacheshadow.settings import Settings
 from observer.fingerprint.key import (
@@ -24,7 +24,7 @@ from observer.model.traffic import Window
 from observer.store import salvage
 from observer.store.store import Status, Store
 from projections.pricing.files import price_lists
-from projections.words import counted
+from projections.words import counted, first_few
 
 FULL_BYTES = 10**7
 LOW_BYTES = 10**9
@@ -123,7 +123,7 @@ def prices(settings: Settings, store: Store, status: Status | None) -> Iterator[
             "`cacheshadow prices --refresh`, or write a price file as `cacheshadow prices --help` "
             "shows."
         )
-        yield Check("prices", "warn", f"No price for {listed(unpriced)}.", advice)
+        yield Check("prices", "warn", f"No price for {first_few(unpriced)}.", advice)
 
 
 def shipping(dest: str, status: Status | None) -> Iterator[Check]:

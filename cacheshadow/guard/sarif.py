@@ -2,12 +2,12 @@
 
 import re
 from importlib.metadata import version
-from typing import Any
 from urllib.parse import quote
 
 import msgspec
 
 from cacheshadow.guard.verdict import Judged, Verdict
+from observer.model.values import Json
 from projections.advice import SourceLine
 from projections.causes import Cause
 from projections.explain.phrases import finding_title
@@ -17,8 +17,6 @@ SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 STATES = {"new": "new", "worse": "updated", "accepted": "unchanged"}
 # GitHub refuses a whole file for one result that has no place.
 NOWHERE = SourceLine("no-source-line", 1)
-
-type Json = dict[str, Any]
 
 
 def sarif_of(verdict: Verdict, folder: str) -> bytes:

@@ -55,7 +55,7 @@ def _cline() -> list[Path]:
     if sys.platform == "darwin":
         settings = Path("~/Library/Application Support").expanduser()
     else:
-        settings = _folder("APPDATA" if sys.platform == "win32" else "XDG_CONFIG_HOME", "~/.config")
+        settings = _folder("XDG_CONFIG_HOME", "~/.config")
     editors = [settings / name for name in EDITORS]
     editors += [Path(f"~/.{name}-server/data").expanduser() for name in REMOTE_EDITORS]
     homes = [each / "User/globalStorage" / name for each in editors for name in CLINE_AND_FORKS]

@@ -1,7 +1,6 @@
 """The options that fail a build when a change breaks the cache."""
 
 import functools
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -55,13 +54,13 @@ class Guard:
 
             read_baseline(self.baseline)
 
-    def enforce(self, projection: Projection, reading: Reading) -> None:
+    def enforce(self, projection: Projection, reading: Reading) -> ExitStatus:
         if not self.is_wanted:
-            return
+            return ExitStatus.OK
         from cacheshadow.guard.enforcing import enforce
 
-        if not enforce(self, projection, reading.source_folder):
-            sys.exit(ExitStatus.GUARD)
+        passes = enforce(self, projection, reading.source_folder)
+        return ExitStatus.OK if passes else ExitStatus.GUARD
 
 
 def _causes(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,13 +1,12 @@
 """The options of every command that shows the levers."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cacheshadow.options.reading import Command
+from cacheshadow.options.decorators import Command, Option, with_options
 
 FEEDS = {
     "searches": "Searches made for retrieval",
@@ -18,7 +17,6 @@ FEEDS = {
 }
 YEAR_S = 365 * 86_400
 
-type Option = Callable[[Command], Command]
 
 LIMIT_OPTIONS: list[Option] = [
     click.option(
@@ -111,12 +109,3 @@ def lever_options(command: Command) -> Command:
         return command(*args, levers=levers, **given)
 
     return with_options(OPTIONS)(run)
-
-
-def with_options(options: list[Option]) -> Option:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate

@@ -11,17 +11,11 @@ from typing import IO, Any, NamedTuple
 import msgspec
 
 from cacheshadow.options.reading import Reading
-from cacheshadow.output.file_feedback import ProgressLine, report_losses
-from cacheshadow.settings import file_key
-from observer import importers
 from observer.dialects.editing import LoggedRequest
 from observer.errors import UserError
-from observer.fingerprint.fingerprinter import Fingerprinter
 from observer.importers.sent import SentRequest
 from observer.model.observation import Observation
-from observer.model.traffic import Loss
 from observer.model.values import Json
-from observer.store.memory import MemorySource
 from projections.analysis import Analysis
 from projections.rewriting import rewritten
 
@@ -99,27 +93,16 @@ def logged_requests(reading: Reading, folder: Path) -> Iterator[LoggedRequests]:
     """Read the files, after which `reading` analyses those same calls."""
     if not reading.paths:
         raise UserError("Name the files that hold the requests. The store keeps no prompt text.")
-    options = importers.ImportOptions(reading.model or "", reading.block_size)
-    losses: list[Loss] = []
     with tempfile.TemporaryFile(dir=folder) as spool:
-        found, read = LoggedRequests(spool), 0
+        found = LoggedRequests(spool)
 
-        def calls() -> Iterator[Observation]:
-            nonlocal read
-            fingerprinter = Fingerprinter(file_key())
-            with ProgressLine() as progress:
-                for call, request in importers.read_with_requests(
-                    reading.paths, fingerprinter, options, losses.append, progress
-                ):
-                    read += 1
-                    if request and reading.window.holds(call.started_at):
-                        found.add(call, request)
-                    yield call
+        def note(call: Observation, request: SentRequest) -> None:
+            if reading.window.holds(call.started_at):
+                found.add(call, request)
 
-        reading._from_files = MemorySource(calls(), (loss for loss in losses if loss.count))
-        report_losses(losses, read)
+        source = reading.read_files(note)
         # Two records of one call, such as a span and its event, have become one by now.
-        found.keep_only(set(reading._from_files.load(reading.window).calls.id.tolist()))
+        found.keep_only(set(source.load(reading.window).calls.id.tolist()))
         if not (found.places or found.without_body):
             raise UserError("These files have no calls in that period.")
         if not found.places:

@@ -4,13 +4,12 @@ import functools
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from itertools import repeat
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import click
-
-from cacheshadow.options import agent_logs, amounts
+from cacheshadow.options import agent_logs
 from cacheshadow.options.window import When, shown, window_of
 from cacheshadow.output.file_feedback import ProgressLine, report_losses, warn
 from cacheshadow.tuning import tune_for_analysis
@@ -20,16 +19,17 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from cacheshadow.settings import Settings
+    from observer.importers import SentRequest
     from observer.model.observation import Observation
     from observer.model.traffic import Loss, Source, Window
     from projections.analysis import Analysis
     from projections.pricing import PriceBook
 
-type Command = Callable[..., Any]
+type OnRequest = Callable[[Observation, SentRequest], None]
 
 TRACE_OPTIONS = "--model and --block-size describe a block-hash trace."
+USE_TRACE_OPTIONS = ("block_trace", "cline", "opencode:run")  # origins
 MADE_UP = "This is the demo's made-up traffic."
-DEMO = "cacheshadow.demo"  # in click's `meta` while `demo` runs another command
 LONGEST_HINT = 40  # characters of file names
 
 
@@ -123,6 +123,10 @@ class Reading:
         source = None if self.since or self.until else self._from_files
         return replace(self, since=None, until=None, _from_files=source)
 
+    def unread(self) -> Reading:
+        """The same, for files that have changed."""
+        return replace(self, _from_files=None)
+
     def price_book(self) -> PriceBook:
         return self.settings.price_book()
 
@@ -137,7 +141,7 @@ class Reading:
 
             return Store(self.store_home).snapshot()
         if self._from_files is None:
-            self._from_files = self._shipments() or self._read_files()
+            self._from_files = self._shipments() or self.read_files()
         return self._from_files
 
     def analyse(self, **options: Any) -> Analysis:
@@ -213,7 +217,9 @@ class Reading:
             "`cacheshadow import FILE`, or try `cacheshadow demo`."
         )
 
-    def observations(self, key: bytes, losses: list[Loss]) -> Iterator[Observation]:
+    def observations(
+        self, key: bytes, losses: list[Loss], on_request: OnRequest | None = None
+    ) -> Iterator[Observation]:
         """The calls in the files, with progress on stderr. What is left out joins `losses`."""
         from observer import importers
         from observer.fingerprint.fingerprinter import Fingerprinter
@@ -228,21 +234,29 @@ class Reading:
 
         origins = set()
         with ProgressLine() as progress:
-            for call in importers.read(self.paths, fingerprinter, options, note, progress):
+            asked = self.paths, fingerprinter, options, note, progress
+            for call, request in (
+                importers.read_with_requests(*asked)
+                if on_request
+                else zip(importers.read(*asked), repeat(None))
+            ):
+                if on_request and request:
+                    on_request(call, request)
                 origins.add(call.origin)
                 yield call
-        if (self.model or self.block_size) and origins.isdisjoint({"block_trace", "cline"}):
+        if (self.model or self.block_size) and origins.isdisjoint(USE_TRACE_OPTIONS):
             warn(f"{TRACE_OPTIONS} None was read, so they changed nothing.")
 
-    def _read_files(self) -> Source:
+    def read_files(self, on_request: OnRequest | None = None) -> Source:
+        """From now on they are its source. `on_request` gets each request that they hold."""
         from cacheshadow.settings import file_key
         from observer.model.traffic import Window
         from observer.store.memory import MemorySource
 
         losses: list[Loss] = []
         self._file_key = file_key()  # a process that is handed this reading has another
-        calls = self.observations(self._file_key, losses)
-        source = MemorySource(calls, (loss for loss in losses if loss.count))
+        calls = self.observations(self._file_key, losses, on_request)
+        source = self._from_files = MemorySource(calls, (loss for loss in losses if loss.count))
         report_losses(losses, int(source.census(Window()).calls.sum()))
         return source
 
@@ -268,139 +282,3 @@ class Reading:
 
         with cluster_executor(self.scheduler) as executor:
             yield executor
-
-
-FILE_OPTIONS = [
-    click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(readable=False)),
-    click.option("--claude-code", is_flag=True, help="Read Claude Code's logs on this machine."),
-    click.option("--codex", is_flag=True, help="Read Codex's logs on this machine."),
-    click.option("--agents", is_flag=True, help="Read every coding agent's logs on this machine."),
-    click.option("--model", metavar="NAME", help="The model of a trace or log that names none."),
-    click.option(
-        "--block-size",
-        type=click.IntRange(1, 1 << 20),
-        metavar="TOKENS",
-        help="Tokens in each block of a block-hash trace.",
-    ),
-    click.option(
-        "--keep-text", is_flag=True, default=None, help="Keep prompt text, for diffs in findings."
-    ),
-]
-PRICE_OPTIONS = [
-    click.option(
-        "--prices", type=click.Path(path_type=Path), metavar="FILE", help="Your own rates (TOML)."
-    ),
-    click.option(
-        "--discount",
-        type=amounts.DISCOUNT,
-        metavar="PERCENT",
-        help="Your discount on list prices.",
-    ),
-    click.option(
-        "--alias",
-        "aliases",
-        multiple=True,
-        metavar="NAME=MODEL",
-        help="The model behind a name, such as a Bedrock inference profile.",
-    ),
-    click.option(
-        "--flat-rate",
-        is_flag=True,
-        default=None,
-        help="This traffic is on a subscription, and is not billed by the token.",
-    ),
-    click.option(
-        "--teams",
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="Which labels, projects and keys are whose (TOML).",
-    ),
-]
-SCHEDULER = click.option("--scheduler", metavar="ADDRESS", help="Analyse on this Dask cluster.")
-ANALYSIS_OPTIONS = [
-    click.option(
-        "--since",
-        metavar="WHEN",
-        help="From this date, time or span back, such as 2026-12-01 or 24h. UTC by default.",
-    ),
-    click.option("--until", metavar="WHEN", help="Up to this date or time, which is left out."),
-    *PRICE_OPTIONS,
-    SCHEDULER,
-]
-MONTHLY_SPEND = click.option(
-    "--monthly-spend",
-    type=amounts.SPEND,
-    metavar="USD",
-    help="Scale the sample to this known monthly bill.",
-)
-
-
-def _known_framework(_: click.Context, __: click.Parameter, given: str | None) -> str | None:
-    if given is None:
-        return None
-    from projections.frameworks.catalog import framework_named
-
-    try:
-        return framework_named(given).name
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
-FRAMEWORK = click.option(
-    "--framework",
-    metavar="NAME",
-    callback=_known_framework,
-    help="Give each edit in this framework's API, where the traffic doesn't show which is used.",
-)
-
-
-SOURCE = click.option(
-    "--source",
-    "source_folder",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Find the line of your code that each finding is about, in this folder.",
-)
-
-GPU_HOUR = click.option(
-    "--gpu-hour",
-    type=amounts.DOLLARS,
-    metavar="USD",
-    help="What an hour of one self-hosted replica costs, to price the time saved.",
-)
-
-
-def reading_options(command: Command) -> Command:
-    """Add the shared arguments to a click command, which gets them as `reading: Reading`."""
-    return _with_reading(
-        command, [*FILE_OPTIONS, *ANALYSIS_OPTIONS, MONTHLY_SPEND, GPU_HOUR, FRAMEWORK, SOURCE]
-    )
-
-
-def window_options(command: Command) -> Command:
-    """The same for a command that gives no monthly figure."""
-    return _with_reading(command, FILE_OPTIONS + ANALYSIS_OPTIONS)
-
-
-def file_options(command: Command) -> Command:
-    """The same for a command that reads files and analyses nothing."""
-    return _with_reading(command, FILE_OPTIONS)
-
-
-def price_options(command: Command) -> Command:
-    """The same for a command that chooses the traffic itself."""
-    return _with_reading(command, PRICE_OPTIONS)
-
-
-def _with_reading(command: Command, options: Sequence[Callable[[Command], Command]]) -> Command:
-    @functools.wraps(command)
-    def run(*args: Any, **given: Any) -> Any:
-        ours = {each.name: given.pop(each.name) for each in fields(Reading) if each.name in given}
-        reading = Reading(**ours)
-        reading.made_up = DEMO in click.get_current_context().meta and not reading.paths
-        return command(*args, reading=reading, **given)
-
-    decorated: Command = run
-    for option in reversed(options):
-        decorated = option(decorated)
-    return decorated

@@ -1,10 +1,11 @@
 """The options that `serve` and `run` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import click
 
 from addons.routes import Route
+from cacheshadow.options.decorators import with_options
 
 
 def parse_upstreams(
@@ -26,6 +27,13 @@ class OneLineUsageError(click.ClickException):
     exit_code = click.UsageError.exit_code
 
 
+UPSTREAM_CA = click.option(
+    "--upstream-ca",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    help="A private CA to trust for upstreams, beside the usual ones.",
+)
 _OPTIONS = (
     click.option(
         "--upstream",
@@ -51,13 +59,7 @@ _OPTIONS = (
         is_flag=True,
         help="Point ANTHROPIC_BASE_URL and its kin at the sidecar, for a client that needs them.",
     ),
-    click.option(
-        "--upstream-ca",
-        metavar="FILE",
-        multiple=True,
-        type=click.Path(exists=True, dir_okay=False, resolve_path=True),
-        help="A private CA to trust for upstreams, beside the usual ones.",
-    ),
+    UPSTREAM_CA,
     click.option(
         "--lenient-headers",
         is_flag=True,
@@ -66,7 +68,4 @@ _OPTIONS = (
 )
 
 
-def sidecar_options[F: Callable[..., None]](command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+sidecar_options = with_options(_OPTIONS)

@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from observer.errors import UserError
-from projections.words import counted, printable
+from projections.words import counted, first_few, printable
 
 if TYPE_CHECKING:
     from observer.importers import Progress
@@ -53,7 +53,7 @@ def report_losses(losses: list[Loss], calls: int) -> None:
 
     bad = [loss for loss in losses if loss.count]
     passed = {loss.reason: loss.records for loss in losses if isinstance(loss, PassedOver)}
-    no_calls = f"{counted(sum(passed.values()), 'record')} with no call: " + _some(
+    no_calls = f"{counted(sum(passed.values()), 'record')} with no call: " + first_few(
         [f"{kind} ({records:,})" for kind, records in passed.items()], SHOWN_KINDS
     )
     if not calls:
@@ -66,14 +66,10 @@ def report_losses(losses: list[Loss], calls: int) -> None:
     if len(bad) > SHOWN_LOSSES:
         warn(f"{counted(sum(loss.count for loss in bad), 'bad record')} left out in all.")
     if unknown := [loss.where for loss in losses if loss.where and not loss.count]:
-        warn(f"passed over {counted(len(unknown), 'file')} of no known format: {_some(unknown, 3)}")
+        files = counted(len(unknown), "file")
+        warn(f"passed over {files} of no known format: {first_few(unknown, 3)}")
     if passed:
         print(printable(f"Passed over {no_calls}."), file=sys.stderr)
-
-
-def _some(names: list[str], shown: int) -> str:
-    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more
 
 
 def warn(message: str) -> None:

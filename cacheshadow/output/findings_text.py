@@ -1,7 +1,8 @@
 """The findings as text."""
 
-from cacheshadow.output.plain_text import width
-from cacheshadow.output.terminal import bold, headline, wrapped
+from cacheshadow.output.plain_text import width, wrapped_lines
+from cacheshadow.output.summary_text import headline
+from cacheshadow.output.terminal import bold
 from projections.advice import Recipe
 from projections.explain import life_words
 from projections.explain.phrases import (
@@ -18,7 +19,9 @@ from projections.words import counted, printable
 def recipe_lines(recipe: Recipe) -> list[str]:
     """Code is never wrapped, so that it can be pasted."""
     code = [f"     {line}".rstrip() for line in recipe.code.splitlines()]
-    notes = [line for note in recipe.notes for line in wrapped(note, " " * 7, first="     - ")]
+    notes = [
+        line for note in recipe.notes for line in wrapped_lines(note, " " * 7, first="     - ")
+    ]
     return [f"   With {recipe.title}", *code, *notes]
 
 
@@ -47,9 +50,9 @@ def finding_lines(rank: int, finding: Finding, shown_before: int | None) -> list
         ]
     else:
         facts.append(("Fix", finding.fix))
-    lines = bold(wrapped(f"{rank}. {finding_title(finding)}"))
+    lines = bold(wrapped_lines(f"{rank}. {finding_title(finding)}"))
     for name, text in facts:
-        lines += wrapped(text, " " * 13, first=f"   {name:10}")
+        lines += wrapped_lines(text, " " * 13, first=f"   {name:10}")
         if name == "Source":
             lines += [" " * 11 + printable(it) for it in life_words.quoted_source(finding)]
     if not shown_before and finding.status != "fixed":
@@ -68,7 +71,7 @@ def finding_lines(rank: int, finding: Finding, shown_before: int | None) -> list
 def findings_lines(projection: Projection, findings: list[Finding]) -> list[str]:
     lines = headline(projection)
     if not projection.findings:
-        notes = [line for note in projection.notes for line in wrapped(note)]
+        notes = [line for note in projection.notes for line in wrapped_lines(note)]
         return [*lines, "", "No findings.", *notes]
     first_with: dict[tuple[str, str], int] = {}
     for rank, finding in enumerate(findings, 1):

@@ -32,3 +32,17 @@ def wrapped(text: str, indent: str = "") -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def wrapped_lines(
+    text: str, indent: str = "", lines: int | None = None, first: str | None = None
+) -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        width(),
+        initial_indent=indent if first is None else first,
+        subsequent_indent=indent,
+        max_lines=lines,
+        placeholder=" ...",
+        break_on_hyphens=False,
+    )

@@ -1,7 +1,8 @@
 """The summary of billing exports alone, as text."""
 
-from cacheshadow.output.plain_text import aligned, width
-from cacheshadow.output.terminal import bold, fact_lines, wrapped
+from cacheshadow.output.plain_text import aligned, width, wrapped_lines
+from cacheshadow.output.summary_text import fact_lines
+from cacheshadow.output.terminal import bold
 from projections.reconcile import words
 from projections.reconcile.statement import Statement
 from projections.report.document import UNKNOWN, Grid
@@ -18,7 +19,9 @@ def table_lines(table: Grid, left: int = 1) -> list[str]:
 
 
 def statement_lines(statement: Statement, by: tuple[str, ...]) -> list[str]:
-    lines = bold([line for sentence in words.headline(statement) for line in wrapped(sentence)])
+    lines = bold(
+        [line for sentence in words.headline(statement) for line in wrapped_lines(sentence)]
+    )
     lines += [
         "",
         *fact_lines([("Export", words.period(statement)), ("Spend", words.bill(statement))]),
@@ -29,8 +32,8 @@ def statement_lines(statement: Statement, by: tuple[str, ...]) -> list[str]:
     lines += ["", *bold(["Where a sidecar would most likely pay"])]
     for rank, it in enumerate(statement.candidates, 1):
         text = f"{words.whose(it)}: {usd(it.input_usd)} of input. {it.why}"
-        lines += wrapped(text, "   ", first=f"{rank}. ")
+        lines += wrapped_lines(text, "   ", first=f"{rank}. ")
     if not statement.candidates:
-        lines += wrapped(words.no_candidates(statement))
+        lines += wrapped_lines(words.no_candidates(statement))
     notes = [words.NO_FORECAST, *statement.notes]
-    return [*lines, "", *(line for note in notes for line in wrapped(note))]
+    return [*lines, "", *(line for note in notes for line in wrapped_lines(note))]

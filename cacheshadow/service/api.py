@@ -4,7 +4,6 @@ import socket
 from contextlib import suppress
 from urllib.parse import urlencode
 
-import uvicorn
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,6 +15,7 @@ from cacheshadow.service.access import Access
 from cacheshadow.service.answers import Answers
 from cacheshadow.service.endpoints import OPEN_PATH, Fault, as_json, endpoints, question_of
 from cacheshadow.service.faults import in_words, logged
+from cacheshadow.service.http_server import http_server
 from observer.errors import UserError
 
 GRACE_SECONDS = 5
@@ -80,15 +80,5 @@ def _fault(status: int, words: str, headers: dict[str, str] | None = None) -> Re
 
 
 def serve(api: Api, listener: socket.socket) -> None:
-    """Until SIGTERM or SIGINT. There is no access log: a URL can hold what a user searched for."""
-    config = uvicorn.Config(
-        api,
-        lifespan="off",
-        ws="none",
-        log_level="critical",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=GRACE_SECONDS,
-    )
-    uvicorn.Server(config).run([listener])
+    """Until SIGTERM or SIGINT."""
+    http_server(api, GRACE_SECONDS).run([listener])

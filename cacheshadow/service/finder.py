@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from cacheshadow.service.analyses import Analyses, Held
-from cacheshadow.service.following import Following, overlap
+from cacheshadow.service.following import Following
 from cacheshadow.service.questions import FoundReceipt, NotFound, ReceiptQuestion
 from observer.model.traffic import Window
 from observer.store.lookup import Neighbours, Place, locate
@@ -48,7 +48,7 @@ class Finder:
         whole, nearby = self._analyses.held(question), self._nearby
         if whole and self._has(whole, snapshot, place):
             return _receipt(whole, wanted, place.started_at)
-        inside = nearby and overlap(nearby.window, window) == nearby.window
+        inside = nearby and nearby.window.overlap(window) == nearby.window
         if not (nearby and inside and self._has(nearby, snapshot, place)):
             nearby = self._nearby = self._among_neighbours(snapshot, place)
         return _receipt(nearby, wanted)

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +57,7 @@ class Following:
             return self._reading
         with self._turn:
             if (version := self._traffic_version()) != self._read_at:
-                self._reading = replace(self._reading, _from_files=None)
+                self._reading = self._reading.unread()
                 self._reading.source()
                 self._read_at = version
             return self._reading
@@ -78,7 +77,7 @@ class Following:
             raise BadQuestion(str(error)) from None
         if since is not None and until is not None and since >= until:
             raise BadQuestion("until must be later than since. A date means the start of that day.")
-        return overlap(outer, Window(since, until))
+        return outer.overlap(Window(since, until))
 
     def _listing(self, url: str) -> int:
         due, mark = self._listings.get(url, (0.0, 0))
@@ -86,13 +85,6 @@ class Following:
             mark = hash(frozenset(destination(url).names()))
             self._listings[url] = time.monotonic() + LISTING_SECONDS, mark
         return mark
-
-
-def overlap(*windows: Window) -> Window:
-    return Window(
-        max((each.since for each in windows if each.since is not None), default=None),
-        min((each.until for each in windows if each.until is not None), default=None),
-    )
 
 
 def _marks(root: Path) -> int:

@@ -12,15 +12,12 @@ from typing import BinaryIO
 
 import msgspec
 
-from cacheshadow.clients.launch import Launch, redirects_for
+from cacheshadow.clients.launch import run_observed
 from cacheshadow.options.logged_requests import LoggedCall, LoggedRequests
 from cacheshadow.output.file_feedback import warn
 from cacheshadow.settings import Settings, file_key
-from cacheshadow.sidecar.child import run_to_end
 from cacheshadow.sidecar.config import Recording
-from cacheshadow.sidecar.supervisor import running_sidecar
 from cacheshadow.trial.destinations import Destination, as_the_command_did
-from cacheshadow.tuning import users_environment
 from observer.errors import UserError
 from observer.exchange import Exchange
 from observer.fingerprint.fingerprinter import Fingerprinter
@@ -31,7 +28,6 @@ from observer.wire.observe import observe
 from projections.words import counted
 
 MOST_BYTES = 512 << 20
-GRACE_SECONDS = 30
 
 
 class Captured:
@@ -66,28 +62,23 @@ def captured_from(
     upstream_ca: tuple[str, ...],
     base_urls: bool,
 ) -> Captured:
-    environ, captured = users_environment(), Captured()
-    redirects = redirects_for(environ, settings, upstreams, base_urls)
-    launch = Launch(argv, environ, redirects)
-    for note in redirects.notes:
-        warn(note)
+    captured = Captured()
     with (
         tempfile.TemporaryDirectory(prefix="cacheshadow-", ignore_cleanup_errors=True) as scratch,
         _relay(Path(scratch) / "calls", captured) as relay,
-        running_sidecar(
-            settings.home,
-            redirects.upstreams,
-            adopted=redirects.adopted,
+        _output_to_stderr(),
+    ):
+        status = run_observed(
+            argv,
+            settings,
+            upstreams,
+            base_urls,
             scratch=scratch,
             second_recorder=relay,
             recording=msgspec.structs.replace(Recording.of(settings), keep_text=False),
             forward_port=None if base_urls else 0,
             upstream_ca=upstream_ca,
-            grace_seconds=GRACE_SECONDS,
-        ) as sidecar,
-        _output_to_stderr(),
-    ):
-        status = run_to_end(launch.command(sidecar), launch.environment(sidecar))
+        )
     if status:
         raise UserError(f"The command ended with status {status}, so nothing was sent again.")
     if not captured.calls:

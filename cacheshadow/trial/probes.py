@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from observer.dialects.anthropic import BILLING_BLOCK
 from observer.model.observation import Api
 from observer.model.values import Json, dig, listed, mapping
 
 LONGEST_ANSWER = 8192  # tokens, with --answers
-_BILLING_BLOCK = "x-anthropic-billing-header"  # Claude Code's, which the model never sees
 
 # The fields that are known to start nothing on the server, and to add no fee. Any other may.
 _EVERY_API = "model tools tool_choice temperature top_p top_k stream metadata service_tier"
@@ -166,7 +166,7 @@ def _salt(api: str, body: Json, salt: str) -> None:
 def _salted(content: str | list[Json] | None, salt: str, kind: str) -> str | list[Json]:
     if not isinstance(content, list):
         return salt + (content or "")
-    at = sum(block.get("text", "").startswith(_BILLING_BLOCK) for block in content[:1])
+    at = sum(block.get("text", "").startswith(BILLING_BLOCK) for block in content[:1])
     if content[at:] and "text" in content[at]:
         content[at]["text"] = salt + content[at]["text"]
     else:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from cacheshadow.output.plain_text import aligned
-from cacheshadow.output.terminal import bold, wrapped
+from cacheshadow.output.plain_text import aligned, wrapped_lines
+from cacheshadow.output.terminal import bold
 from cacheshadow.trial.result import Agreement, Arm, Trial
 from cacheshadow.trial.running import ARM_WORDS
 from cacheshadow.trial.sample import Sample
@@ -21,7 +21,7 @@ def offer_lines(sample: Sample, budget: float) -> list[str]:
         f"Each is sent once in every arm: {arms}.",
         f"That should cost about {usd(sample.expected_usd)}, and never more than {usd(budget)}.",
     ]
-    return [line for sentence in sentences for line in wrapped(sentence)]
+    return [line for sentence in sentences for line in wrapped_lines(sentence)]
 
 
 def trial_lines(trial: Trial) -> list[str]:
@@ -35,7 +35,7 @@ def trial_lines(trial: Trial) -> list[str]:
             f"The provider billed {percent(trial.as_sent.rdr)} of list as sent, and "
             f"{percent(trial.edited.rdr)} with the edits."
         )
-        lines += [*bold(wrapped(headline)), "", *aligned(rows), ""]
+        lines += [*bold(wrapped_lines(headline)), "", *aligned(rows), ""]
         if trial.agreement:
             rows = [["Against as sent", "Same tools", "Same arguments", "Same text", "Words alike"]]
             rows += [[arm.capitalize(), *_agreed(it)] for arm, it in trial.agreement.items()]
@@ -51,7 +51,7 @@ def trial_lines(trial: Trial) -> list[str]:
     sentences += trial.notes
     if trial.stopped:
         sentences.append(f"It ended early: {trial.stopped}.")
-    return lines + [line for sentence in sentences for line in wrapped(sentence)]
+    return lines + [line for sentence in sentences for line in wrapped_lines(sentence)]
 
 
 def _rows(indent: str, *arms: Arm | None) -> list[list[str]]:

@@ -24,7 +24,7 @@ from observer.model.values import (
 
 API = Api.ANTHROPIC_MESSAGES
 
-BILLING_BLOCK = "x-anthropic-billing-header:"
+BILLING_BLOCK = "x-anthropic-billing-header:"  # Claude Code's, which the model never sees
 _CACHE_COUNTS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _ABOUT_BREAKS = frozenset(("context_management", "diagnostics", "delta"))
 _CITATIONS = 2  # stored settings were hashed with this value

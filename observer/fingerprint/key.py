@@ -39,15 +39,15 @@ def load_key(home: Path) -> bytes:
 def existing_key(home: Path) -> bytes | None:
     if secret := os.fsencode(os.environ.get(VARIABLE, "")).strip():
         return _key(secret, VARIABLE)
-    return _key(path.read_bytes(), path) if _exists(path := key_file(home)) else None
+    return _key(path.read_bytes(), path) if (path := key_file(home)).is_file() else None
 
 
 def key_file(home: Path) -> Path:
-    if _exists(old := home / OLD_FILE):
+    if (old := home / OLD_FILE).is_file():
         return old
     usual = _usual_file(home)
     with suppress(OSError):
-        if _exists(own := Path(f"{usual}-{os.fsdecode((home / _WHICH_KEY).read_bytes())}")):
+        if (own := Path(f"{usual}-{os.fsdecode((home / _WHICH_KEY).read_bytes())}")).is_file():
             return own
     return usual
 
@@ -82,7 +82,7 @@ def _digest(secret: bytes) -> bytes:
 
 def _move_out(home: Path) -> None:
     old, usual = home / OLD_FILE, _usual_file(home)
-    if not _exists(old) or old.resolve() == usual.resolve() or old.is_symlink():
+    if not old.is_file() or old.resolve() == usual.resolve() or old.is_symlink():
         return
     if old.stat().st_uid != os.getuid():  # its owner would lose it
         return
@@ -106,13 +106,9 @@ def _passing_key(path: Path, why: str | None) -> bytes:
     return secrets.token_bytes(32)
 
 
-def _exists(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 - Path.is_file raises in a folder we may not enter
-
-
 def _create(path: Path, secret: bytes) -> None:
     """Unless it exists."""
-    if _exists(path):
+    if path.is_file():
         return
     private_files.make_folder(path.parent)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".key-") as draft:

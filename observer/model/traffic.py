@@ -189,6 +189,12 @@ class Window:
         since, until = self.bounds()
         return since <= at < until
 
+    def overlap(self, other: Window) -> Window:
+        return Window(
+            max((at for at in (self.since, other.since) if at is not None), default=None),
+            min((at for at in (self.until, other.until) if at is not None), default=None),
+        )
+
     def losses_among(self, losses: list[Loss]) -> list[Loss]:
         """A loss with no time could belong to any window."""
         return [loss for loss in losses if loss.at is None or self.holds(loss.at)]

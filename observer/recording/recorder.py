@@ -23,10 +23,10 @@ from observer.errors import UserError, warn
 from observer.exchange import Exchange
 from observer.fingerprint.fingerprinter import Fingerprinter
 from observer.fingerprint.key import key_id, load_key
-from observer.fleet.background_job import Repeating
 from observer.model.columns import make_storable
-from observer.model.observation import SECOND
+from observer.model.observation import MINUTE, SECOND
 from observer.model.traffic import Loss
+from observer.recording.repeating import Repeating
 from observer.recording.upkeep import Upkeep
 from observer.store.loss_page import LossPage
 from observer.store.retention import Retention
@@ -60,11 +60,7 @@ class Recorder:
         self._key_is_fresh = False
         self._unwritten: dict[tuple[str, int], Loss] = {}  # by reason and minute
         self._failing = ""
-        self._lost = 0
-
-    def status(self) -> dict[str, object]:
-        """Of the calls that reached it."""
-        return {"lost": self._lost, "failing": self._failing}
+        self.lost = 0  # of the calls that reached it
 
     def follow(self, frames: BinaryIO, acknowledgements: int) -> None:
         for payload, is_losses in read_frames(frames):
@@ -124,12 +120,12 @@ class Recorder:
         if reason != self._failing:
             warn(f"Calls are forwarded but not recorded in {self._home}: {reason}")
             self._failing = reason
-        self._lost += 1
+        self.lost += 1
         self._lose(reason, 1, at)
 
     def _lose(self, reason: str, count: int, at: int | None = None) -> None:
         at = at or time.time_ns() // 1000
-        slot = reason, at // (60 * SECOND)
+        slot = reason, at // MINUTE
         earlier = self._unwritten.get(slot) or Loss(reason, 0, at)
         self._unwritten[slot] = Loss(reason, earlier.count + count, earlier.at)
 
@@ -164,9 +160,9 @@ def main() -> None:
 
     def report() -> float:
         nonlocal reported
-        calls, since = upkeep.backlog()
-        backlog = {"unshipped": calls, "unshipped_since": since and since / SECOND}
-        if (line := msgspec.json.encode(recorder.status() | backlog) + b"\n") != reported:
+        _, since = upkeep.backlog()
+        status = {"lost": recorder.lost, "unshipped_since": since and since / SECOND}
+        if (line := msgspec.json.encode(status) + b"\n") != reported:
             with suppress(BrokenPipeError):
                 os.write(sys.stdout.fileno(), reported := line)
         return STATUS_EVERY

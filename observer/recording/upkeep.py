@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from observer.errors import UserError, warn
-from observer.fleet.background_job import Repeating
 from observer.fleet.shipping import Shipper
+from observer.recording.repeating import Repeating
 from observer.store import salvage, shipped, spool
 from observer.store.retention import Retention
 from observer.store.store import Store

@@ -44,7 +44,7 @@ def text_of(path: Path) -> str:
 
 
 def _ignores(folder: Path, name: str = ".gitignore") -> Ignores:
-    lines = text_of(folder / name).splitlines() if os.path.isfile(folder / name) else []  # noqa: PTH113
+    lines = text_of(folder / name).splitlines() if (folder / name).is_file() else []
     return [(folder.as_posix(), GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))] * bool(lines)
 
 

@@ -1,6 +1,5 @@
 """Find pieces of prompts in a folder of source code, by their fingerprints alone."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -27,7 +26,7 @@ class Repository:
 
     def __init__(self, root: Path, key: bytes, left_out: Iterable[str] = ()) -> None:
         self.root, self._fingerprinter = root.resolve(), Fingerprinter(key)
-        self._left_out = [Path(it).resolve() for it in left_out if os.path.exists(it)]  # noqa: PTH110
+        self._left_out = [Path(it).resolve() for it in left_out if Path(it).exists()]
         self._files: dict[str, _File] = {}
 
     def refresh(self) -> None:

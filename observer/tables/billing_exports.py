@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from observer.errors import UserError
-from observer.model.observation import DAY, SECOND
+from observer.model.observation import DAY, HOUR
 from observer.model.values import listed, mapping
 from observer.tables import Column, Kind, read_one_of
 from observer.tables.columns import key_of
@@ -15,7 +15,6 @@ from observer.tables.columns import key_of
 TOKEN_KINDS = ("input", "cache_read", "cache_write", "cache_write_long", "output")
 CACHE_KINDS = TOKEN_KINDS[1:4]
 
-HOUR = 3600 * SECOND
 
 type Row = dict[str, Any]
 

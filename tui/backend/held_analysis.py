@@ -82,10 +82,7 @@ class HeldAnalysis:
 
     def _survey(self, period: TimeSpan) -> tuple[Window, Census]:
         source, given = self._feed.reading.source(), self._feed.reading.window
-        window = Window(
-            max((at for at in (given.since, period.since) if at is not None), default=None),
-            min((at for at in (given.until, period.until) if at is not None), default=None),
-        )
+        window = given.overlap(Window(period.since, period.until))
         census = source.census(window)
         if period.latest_s and len(census.calls):
             since = int(census.last_at.max()) - period.latest_s * SECOND

@@ -50,10 +50,8 @@ class LazyTable[T](ScrollView, can_focus=True):
     class Highlighted(Message):
         """The cursor has moved, or what is under it has changed."""
 
-    def __init__(
-        self, columns: Sequence[Column[T]], empty: str = "", id: str | None = None
-    ) -> None:
-        super().__init__(id=id)
+    def __init__(self, columns: Sequence[Column[T]], empty: str = "") -> None:
+        super().__init__()
         self.columns, self.empty = columns, empty
         self.total = self.cursor = 0
         self.sorted_by: Column[T] | None = None
@@ -195,13 +193,9 @@ class ListTable[T](LazyTable[T]):
     """For what is already in memory. A column's `sort` is a key function."""
 
     def __init__(
-        self,
-        columns: Sequence[Column[T]],
-        key: Callable[[T], object],
-        empty: str = "",
-        id: str | None = None,
+        self, columns: Sequence[Column[T]], key: Callable[[T], object], empty: str = ""
     ) -> None:
-        super().__init__(columns, empty, id)
+        super().__init__(columns, empty)
         self.items: list[T] = []
         self._key = key
 

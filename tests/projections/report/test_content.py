@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from cacheshadow.options.reading import Reading
-from cacheshadow.output.terminal import summary_lines
+from cacheshadow.output.summary_text import summary_lines
 from projections.explain.phrases import headline, money_facts
 from projections.report import ReportOptions, render_report, write_report
 from projections.report.charts import svg

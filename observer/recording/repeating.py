@@ -1,4 +1,4 @@
-"""The recorder's background jobs."""
+"""A job that runs again and again, in the background."""
 
 import threading
 from collections.abc import Callable
