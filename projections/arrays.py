@@ -168,6 +168,17 @@ def latest_offer(offers: Hashes, offered_by: Ints, asks: Hashes, asked_by: Ints)
     return found[: len(asks)]
 
 
+def spread_evenly(rows: Ints, group: Ints, most: int) -> Ints:
+    """Of these rising rows, up to `most` from each group at even steps, group by group."""
+    rows = rows[np.argsort(group[rows], kind="stable")]
+    counts = np.bincount(group[rows])
+    taken = np.minimum(counts, most)
+    nth, own = ranges(np.zeros_like(taken), taken), owners(taken)
+    at = starts_of(counts)[own] + nth * counts[own] // taken[own]
+    sample: Ints = rows[at]
+    return sample
+
+
 def roots(parents: Ints) -> Ints:
     """Each row's first ancestor, where -1 means no parent."""
     root = np.where(parents < 0, np.arange(len(parents)), parents)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from observer.model.traffic import Flags, Ints
-from projections.arrays import best_rows, components, ranges, reduced, starts_of
+from projections.arrays import best_rows, components, ranges, reduced, spread_evenly
 from projections.diagnosis.misses import Fault
 from projections.pricing.rule_columns import LONG
 from projections.prompts.places import Locator
@@ -273,11 +273,6 @@ def _examples(draft: Draft, made: Proposals, layout: Layout, placement: Placemen
     fullness += sum(proposal.touched * 100 for proposal in made.values())
     chosen = [best_rows(workload, it, count) for it in (fullness, np.arange(len(draft)))]
     for proposal in made.values():
-        calls = np.flatnonzero(proposal.touched)
-        calls = calls[np.argsort(workload[calls], kind="stable")]
-        uses = np.bincount(workload[calls])
-        taken = np.minimum(uses, EXAMPLES)
-        step = ranges(taken * 0, taken) * np.repeat(uses, taken) // np.repeat(taken, taken)
-        chosen.append(calls[np.repeat(starts_of(uses)[:-1], taken) + step])
+        chosen.append(spread_evenly(np.flatnonzero(proposal.touched), workload, EXAMPLES))
     calls = np.unique(np.concatenate(chosen))
     return calls[calls >= 0]

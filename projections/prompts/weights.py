@@ -10,7 +10,7 @@ import numpy as np
 
 from observer.model.observation import Kind, Script
 from observer.model.traffic import Blocks, Flags, Floats, Ints
-from projections.arrays import Array, owners, ranges, ratio, starts_of, sums
+from projections.arrays import Array, owners, ratio, spread_evenly, sums
 from projections.prompts.history import CHARS_PER_TOKEN
 from projections.prompts.pieces import script_of
 from projections.prompts.visits import Prompts
@@ -72,7 +72,7 @@ class Weights:
         )
         mixtures[:, UNCUT] = np.maximum(blocks.size - mixtures.sum(axis=1), 0)
         unseen = prompts.count(prompts.kind == Kind.OPAQUE) > 0
-        calls = _sample(np.flatnonzero(trusted & ~unseen), workload)
+        calls = spread_evenly(np.flatnonzero(trusted & ~unseen), workload, SAMPLED_CALLS)
         visits = prompts.between(prompts.first[calls], prompts.last[calls] + 1)
         block = prompts.block[visits]
         kept = ratio(prompts.size[visits], blocks.size[block])
@@ -99,16 +99,6 @@ class Weights:
             for column in used:
                 variance += slope[:, row] * slope[:, column] * self.doubt[workload, row, column]
         return np.sqrt(np.maximum(variance, 0))
-
-
-def _sample(calls: Ints, workload: Ints) -> Ints:
-    """Calls spread evenly over each workload's, grouped by workload."""
-    calls = calls[np.argsort(workload[calls], kind="stable")]
-    counts = np.bincount(workload[calls])
-    taken = np.minimum(counts, SAMPLED_CALLS)
-    step = ranges(np.zeros_like(taken), taken) * np.repeat(ratio(counts, taken), taken)
-    sample: Ints = calls[np.repeat(starts_of(counts)[:-1], taken) + step.astype(np.int64)]
-    return sample
 
 
 def _fitted(seen: Floats, tokens: Floats, workload: Ints, count: int) -> tuple[Floats, Floats]:
