@@ -18,6 +18,10 @@ def usd(amount: float | None) -> str:
     return f"{'-' if amount < 0 else ''}${size:,.{places if size >= 1e-4 else 6}f}"
 
 
+def share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
 def percent(share: float | None) -> str:
     """Whole percents, with a decimal near 0 and 100, where rounding would mislead."""
     if share is None:

@@ -34,7 +34,7 @@ class Accepted(msgspec.Struct, kw_only=True, omit_defaults=True):
         tokens, rdr, calls = workload.totals.tokens, workload.totals.rdr, workload.totals.requests
         # The first call misses whatever the code does, and would weigh more in a short test.
         later = max(calls - 1, 1) / max(calls, 1)
-        sent = later * (tokens.input_uncached + tokens.cache_read + tokens.cache_write)
+        sent = later * tokens.input
         over = None if rdr.actual is None or rdr.ceiling is None else rdr.actual - rdr.ceiling
         return cls(
             cause=finding.cause,

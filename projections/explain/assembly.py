@@ -8,12 +8,12 @@ from observer.model.observation import SECOND
 from observer.model.traffic import Loss
 from projections.accounting.intervals import intervals
 from projections.accounting.month import monthly
-from projections.accounting.receipts import Directory, iso_time
+from projections.accounting.receipts import Directory
 from projections.accounting.slice_sums import GAP_EDGES_S, Questions, SliceSums
 from projections.accounting.totals import totals_of
 from projections.advice import RepairName
 from projections.arrays import factorize, sums
-from projections.explain.notes import UNNAMED_MODEL, left_out_of, notes_on, notes_on_servers
+from projections.explain.notes import left_out_of, notes_on, notes_on_servers
 from projections.explain.unpriced import (
     add_computed,
     findings_in_tokens,
@@ -37,13 +37,9 @@ from projections.result import (
     Tokens,
     Totals,
 )
-from projections.words import percent
+from projections.words import NO_MODEL, iso_time, percent, share
 
 DATE_FORMS = {"day": "2026-12-01", "month": "2026-12"}
-
-
-def share(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
 
 
 def assemble(
@@ -93,7 +89,7 @@ def assemble(
         workload.team = owners.get(("team", row_of[workload.name]), "")
         workload.project = owners.get(("project", row_of[workload.name]), "")
         workload.monthly_factor = factors[row_of[workload.name]] if factors else None
-    sent = tokens.input_uncached + tokens.cache_read + tokens.cache_write
+    sent = tokens.input
     has_counts = slice_sums.counts["cache_counted"] or total.rdr.actual is not None
     counts = slice_sums.counts | {"dropped": sum(loss.count for loss in losses)}
     projection = Projection(
@@ -134,7 +130,7 @@ def assemble(
         ),
         causes=dict((+slice_sums.causes).most_common()),
         prices=bill.prices_used(),
-        unpriced_models=[model or UNNAMED_MODEL for model, _ in bill.unpriced_models.most_common()],
+        unpriced_models=[model or NO_MODEL for model, _ in bill.unpriced_models.most_common()],
         gaps=gaps_of(losses),
         notes=[],
         logged_cost=bill.logged_cost(),

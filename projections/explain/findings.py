@@ -137,7 +137,7 @@ def _finding(
         for usd, choice in ((blame.gross_usd, chosen), (blame.unproven_usd, candidate))
     ):
         return None
-    tokens = totals.tokens.input_uncached + totals.tokens.cache_read + totals.tokens.cache_write
+    tokens = totals.tokens.input
     list_usd = float(planner.chooser.list_usd[workload])  # since its last fix, if it had one
     tokens = round(tokens * (list_usd / totals.input_usd.list if list_usd else 1))
     is_real = blame.lost_tokens > (WORTHWHILE if Is.RARE in cause.traits else NOTICEABLE) * tokens

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from observer.model.observation import DAY, HOUR
 from observer.model.traffic import Floats, Ints
-from projections.accounting.receipts import iso_time
 from projections.accounting.spells import Count, Evidence, Spells, Sum
 from projections.advice import MoveText
 from projections.causes import Cause
@@ -19,6 +18,7 @@ from projections.explain.same_code import joined
 from projections.explain.workload_views import Planner
 from projections.planning.past import Mended
 from projections.result import Finding, Projection
+from projections.words import iso_time
 
 FEWEST_SHOWS, FEWEST_TRIALS = 3, 10
 BY_CHANCE = 0.001

@@ -6,9 +6,8 @@ from observer.dialects.hosts import PROVIDERS
 from projections.planning.profiles import Profile
 from projections.pricing import fees
 from projections.result import Projection
-from projections.words import counted, percent, usd
+from projections.words import NO_MODEL, counted, first_few, percent, usd
 
-UNNAMED_MODEL = "no model named"
 LOGS_AGREE = 0.02  # within this share, a log's own cost is the same as ours
 
 
@@ -77,11 +76,10 @@ def notes_on(projection: Projection) -> list[str]:
     if unpriced_fees := [each for each in projection.left_out if each.startswith(fees.PHRASES)]:
         notes.append(f"The bill lacks {' and '.join(unpriced_fees)}, which have no known price.")
     if unmatched := projection.unmatched_prices:
-        more = f" and {len(unmatched) - 3} more" * (len(unmatched) > 3)
-        notes.append(f"No call matches {', '.join(unmatched[:3])}{more}. Check the spelling.")
+        notes.append(f"No call matches {first_few(unmatched, 3)}. Check the spelling.")
     models = projection.unpriced_models
-    named = ", ".join(models[:3]) + f" and {len(models) - 3} more" * (len(models) > 3)
-    option = "--model NAME" if models == [UNNAMED_MODEL] else "--prices FILE"
+    named = first_few(models, 3)
+    option = "--model NAME" if models == [NO_MODEL] else "--prices FILE"
     advice = f"Give one with {option}."
     if any("inference-profile/" in model for model in models):
         advice = "Say which model an inference profile is with --alias PROFILE=MODEL."

@@ -4,6 +4,7 @@ import json
 import re
 
 from projections.explain import token_phrases as tokens
+from projections.explain.edits import LEAVE_IT
 from projections.result import Finding, Gate, InputUsd, Projection, Totals, Workload
 from projections.words import against_list, counted, percent, usd
 
@@ -12,7 +13,6 @@ type Facts = list[tuple[str, str]]
 CROSS_CHECK_AGREES = 0.8  # of the saving
 MUCH_ROOM = 0.2  # of the list price
 SLIVER = 0.005  # of a total
-LEAVE_IT = "leave it as it is"
 STATUS_WORDS = {
     "counted": "saves",
     "not_enough_evidence": "not enough evidence yet; could save",

@@ -63,7 +63,7 @@ class CallRules:
     takes_markers: Flags  # this call's API accepts them for its model
     marks_after_tool_result: Flags
     binds_thinking: Flags
-    drops_old_reasoning: Flags
+    drops_thinking: Flags  # of earlier turns, under either provider's rule
     instructions_cached: Flags  # false only on the Responses API
     key_routes: Flags
     default_effort: Names
@@ -130,7 +130,7 @@ class CallRules:
             takes_markers=takes_markers,
             marks_after_tool_result=column(lambda rules: rules.marks_after_tool_result),
             binds_thinking=column(lambda rules: rules.binds_thinking),
-            drops_old_reasoning=column(lambda rules: rules.drops_old_reasoning),
+            drops_thinking=column(lambda rules: rules.drops_thinking or rules.drops_old_reasoning),
             instructions_cached=column(lambda rules: rules.instructions_cached)
             | ~calls.api.among(Api.OPENAI_RESPONSES),
             key_routes=column(lambda rules: rules.key_routes),

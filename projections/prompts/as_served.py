@@ -64,8 +64,7 @@ def _followed_parts(calls: Calls, among: Flags) -> tuple[Ints, Ints]:
 
 def _drop_old_thinking(prompts: Prompts, rules: CallRules) -> None:
     thinking = np.flatnonzero(prompts.kind == Kind.THINKING)
-    drops = rules.column("drops_thinking") | rules.drops_old_reasoning
-    thinking = thinking[drops[prompts.call[thinking]]]
+    thinking = thinking[rules.drops_thinking[prompts.call[thinking]]]
     if thinking.size:
         new_turn = prompts.run_begins & (prompts.role == Role.USER)
         new_turn &= prompts.kind != Kind.TOOL_RESULT

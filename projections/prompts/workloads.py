@@ -104,7 +104,7 @@ def find_workloads(
 
     code = mix(code[np.searchsorted(first_calls, talks.root)], sender)
     # The replicas of a self-hosted model serve one workload.
-    key = mix(code, np.where(calls.server.among(""), cache_scope(calls), model_scope(calls)))
+    key = mix(code, np.where(calls.self_hosted, model_scope(calls), cache_scope(calls)))
     of_call, firsts = factorize(key)
     first_call = best_rows(of_call, ~calls.failed, len(firsts))
     kin, first_kin = factorize(code[first_call], model_scope(calls)[first_call])

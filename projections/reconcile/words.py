@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from projections.reconcile.result import BilledBasis, Reconciliation, SteadyDifference
 from projections.reconcile.statement import Candidate, Statement
-from projections.words import NO_MODEL, against_list, percent, usd
+from projections.words import NO_MODEL, against_list, first_few, percent, usd
 
 TOTALS: dict[BilledBasis, str] = {
     "invoiced": "Billed",
@@ -54,7 +54,7 @@ def bill(statement: Statement) -> str:
     split = " + ".join(f"{usd(amount)} {name}" for name, amount in parts.items() if amount)
     text = f"{usd(statement.bill_usd)} = {split}." if split else "No priced usage."
     if models := statement.unpriced_models:
-        named = ", ".join(models[:3]) + f" and {len(models) - 3} more" * (len(models) > 3)
+        named = first_few(models, 3)
         fix = (
             "export it grouped by model" if models == [NO_MODEL] else "give one with --prices FILE"
         )

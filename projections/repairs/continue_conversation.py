@@ -10,8 +10,9 @@ from projections.causes import Cause
 from projections.pricing.rule_columns import cache_scope
 from projections.prompts.pieces import TELLING_PIECE, piece_counts, pieces_at, pieces_of
 from projections.prompts.stability import Rank
-from projections.repairs.draft import WHOLE, Draft, Place, Texts
+from projections.repairs.draft import WHOLE, Draft, Place
 from projections.repairs.repair import Proposal, Repair
+from projections.repairs.texts import Texts
 
 LARGE = 4000  # characters
 MOST_OF_IT = 0.7  # of the flattened text, and of the conversation

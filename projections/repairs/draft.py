@@ -184,7 +184,9 @@ class Draft:
         segments = self.segments.take(owners(covers))
         segments["origin"], segments["covers"] = ranges(self["origin"] + 1 - covers, covers), 1
         folded = np.repeat(covers > 1, covers)
-        segments["role"][folded] = self.scene.sent.role[segments["origin"][folded]]
+        origin: Array = segments["origin"][folded]
+        role = self.scene.sent.role[origin]
+        segments["role"][folded] = role
         return replace(self, segments=segments, starts=starts_of(covers)[self.starts])
 
     def __len__(self) -> int:
@@ -342,33 +344,3 @@ class Draft:
         is_said &= (bound < 0) | (involved < bound)
         added = self.copies(rows, role=Role.USER, place=Place.END)
         return self.spliced(rows, added, call, self.last_in_call(involved[is_said])[call] + 1)
-
-
-class Texts:
-    """The pieces of some text blocks of a draft, with each distinct block once."""
-
-    def __init__(self, draft: Draft, rows: Ints) -> None:
-        self.draft, self.rows = draft, rows
-        self._stretch, firsts = factorize(draft["stretch"][rows])
-        self.stretches = draft["stretch"][rows[firsts]]
-        self._wholes = draft.scene.stretches.table[self.stretches]
-        self.pieces, self._counts = draft.scene.stretches.pieces(self._wholes)
-        begins = changes(np.cumsum(draft.begins[rows])[firsts])
-        self.row = rows[firsts[begins]]  # by block: where it is first sent
-        self.owner = np.repeat(np.cumsum(begins) - 1, self._counts)  # by piece: its block
-        self.starts = starts_of(np.bincount(self.owner))
-
-    def cut(self, begins: Flags, among: Flags) -> tuple[Draft, Ints, Ints]:
-        """Cut the chosen blocks ahead of these pieces.
-
-        Gives the draft, the rows of those blocks in it, and the first piece of each row.
-        """
-        stretch_starts = starts_of(self._counts)[:-1]
-        is_chosen, in_chosen = among[self.owner[stretch_starts]], among[self.owner]
-        begins = begins.copy()
-        begins[stretch_starts] = True
-        parts = self.draft.scene.stretches.cut(self._wholes[is_chosen], begins[in_chosen])
-        used = is_chosen[self._stretch]
-        whole = (np.cumsum(is_chosen) - 1)[self._stretch[used]]
-        draft, rows = self.draft.subdivided(self.rows[used], parts[whole], np.diff(parts)[whole])
-        return draft, rows, np.flatnonzero(begins & in_chosen)[draft["stretch"][rows] - parts[0]]

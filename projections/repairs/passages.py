@@ -18,7 +18,8 @@ from projections.arrays import (
 )
 from projections.prompts.pieces import TELLING_PIECE, looks_of, outline_of
 from projections.prompts.stability import WORTH_KEEPING
-from projections.repairs.draft import Draft, Texts
+from projections.repairs.draft import Draft
+from projections.repairs.texts import Texts
 
 SHORTEST = 60  # characters; anything shorter could be the label of its neighbour
 SHORTEST_ITEM = 24  # but for a line that is no heading

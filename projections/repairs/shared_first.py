@@ -19,8 +19,9 @@ def propose(draft: Draft) -> Proposal | None:
     text, _ = factorize(cache_scope(scene.calls)[call], draft.identity(rows))
     readers: Array = np.bincount(text[factorize(text, scene.conversation[call])[1]])[text]
     may_lead: Array = np.flatnonzero((readers > 1) & (chars >= WORTH_KEEPING) & ~changes(call))
-    score: Array = chars[may_lead] * np.where(draft["role"][rows[may_lead]] == Role.SYSTEM, 1e-3, 1)
-    document = pick(may_lead, best_rows(call[may_lead], score, len(draft)), -1)
+    role: Array = draft["role"][rows]
+    score: Array = chars * np.where(role == Role.SYSTEM, 1e-3, 1)
+    document = pick(may_lead, best_rows(call[may_lead], score[may_lead], len(draft)), -1)
     has: Array = document[call] >= 0
     document, document_text = pick(rows, document, -1), pick(text, document, -1)
     rows, call, chars, text = rows[has], call[has], chars[has], text[has]

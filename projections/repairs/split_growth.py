@@ -10,8 +10,9 @@ from projections.arrays import factorize, mix, pick, placed, previous, ranges, r
 from projections.causes import Cause
 from projections.prompts.pieces import piece_counts
 from projections.prompts.stability import WORTH_KEEPING
-from projections.repairs.draft import WHOLE, Draft, Place, Texts
+from projections.repairs.draft import WHOLE, Draft, Place
 from projections.repairs.repair import Proposal, Repair
+from projections.repairs.texts import Texts
 
 FEWEST_PIECES = 2
 SMALLEST_STEP = 40  # characters

@@ -30,8 +30,7 @@ class Turns:
         # History that the server holds or clears is not the client's to keep.
         is_own = (scene.calls.follows == 0) & (scene.calls.cleared_tokens == 0)
         is_own &= scene.rules.instructions_cached & scene.calls.served
-        drops_thinking = scene.rules.column("drops_thinking") | scene.rules.drops_old_reasoning
-        is_own &= ~(drops_thinking & sent.has_thinking[scene.rows])
+        is_own &= ~(scene.rules.drops_thinking & sent.has_thinking[scene.rows])
         is_turn = (parent >= 0) & (self.new > begin) & is_own & is_own[parent]
         answers = sent.answers[scene.rows]
         kept, had = self.new - begin, (end - begin)[parent]

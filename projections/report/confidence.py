@@ -5,8 +5,8 @@ import re
 from projections.reconcile.result import Reconciliation
 from projections.report.decision import Decision
 from projections.report.document import Callout
-from projections.report.subject import DAY_S, Subject, duration, share
-from projections.words import counted, percent, usd
+from projections.report.subject import DAY_S, Subject, duration
+from projections.words import counted, percent, share, usd
 
 FEW_REQUESTS = 100
 NOTICEABLE = 0.05  # of the requests, or of a cost

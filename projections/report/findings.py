@@ -25,9 +25,9 @@ from projections.report.document import (
     Text,
     Unit,
 )
-from projections.report.subject import MOST_ROWS, Subject, sentence, share, totals_table
+from projections.report.subject import MOST_ROWS, Subject, sentence, totals_table
 from projections.result import Finding, Gate, Workload
-from projections.words import counted, percent, usd
+from projections.words import counted, percent, share, usd
 
 MOST_CARDS = 10
 CODE_WIDTH = 100

@@ -24,10 +24,10 @@ from projections.report.document import (
 )
 from projections.report.findings import anchor, finding_title, is_best_left, status_words
 from projections.report.own_servers import computed_figures, computed_headline
-from projections.report.subject import Subject, sentence, share
+from projections.report.subject import Subject, sentence
 from projections.report.vendor import Vendor, vendor_callout
 from projections.result import Workload
-from projections.words import against_list, counted, percent
+from projections.words import against_list, counted, percent, share
 
 MOST_ACTIONS = 3
 CRUMB = 0.005  # of the saving or the spend: too little to mention

@@ -7,7 +7,7 @@ from functools import cached_property
 from projections.explain import phrases
 from projections.report.document import Cell, Column, Grid, Unit, money_with_total
 from projections.result import Projection, Totals
-from projections.words import counted, percent, usd
+from projections.words import counted, percent, share, usd
 
 MOST_ROWS = 25
 MOST_DAYS = 62
@@ -92,10 +92,6 @@ class Subject:
         if self.saving <= 0:
             return split
         return f"{split} The plan takes {percent(share(self.saving, whole))} off the whole {name}."
-
-
-def share(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
 
 
 def read_ratio(totals: Totals) -> float | None:
