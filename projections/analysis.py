@@ -20,7 +20,7 @@ from projections.capacity.curve import Question, capacity_of
 from projections.explain.assembly import assemble
 from projections.explain.empty import empty_projection
 from projections.explain.lives import Lives
-from projections.explain.recipes import Recipes, merged_recipes, recipes_of
+from projections.explain.plan_steps import StepsByChoice, merged_steps, steps_of
 from projections.explain.workload_views import Planner, names_of
 from projections.memo import Memo
 from projections.planning import slices
@@ -115,7 +115,7 @@ class Analysis:
 
     def replayed(self) -> list[Settlement]:
         """For one who needs every call. Slices whose sums were recalled are replayed together."""
-        each(None, Job.run, [it.job for it in self.settlements if it.job.kept == []])
+        in_parallel(None, Job.run, [it.job for it in self.settlements if it.job.kept == []])
         return self.settlements
 
     def receipts(self) -> Iterator[Receipt]:
@@ -133,7 +133,7 @@ class Survey(NamedTuple):
 
 class Settled(NamedTuple):
     sums: SliceSums
-    recipes: Recipes
+    plan_steps: StepsByChoice
     spells: Spells
 
 
@@ -192,14 +192,12 @@ def _settle(settlement: Settlement, questions: Questions, grain: Grain) -> Settl
         sums = sum_slice(receipts, grain)
         for blame in sums.blames.values() if job.memo.answers else ():
             blame.diff = None  # no text is kept between answers
-        return Settled(
-            sums, recipes_of(receipts.replayed, own, alone.decisions), Spells.of(receipts)
-        )
+        return Settled(sums, steps_of(receipts.replayed, own, alone.decisions), Spells.of(receipts))
 
-    sums, recipes, spells = settlement.memo.given(grain).recall(Settled, settle)
+    sums, plan_steps, spells = settlement.memo.given(grain).recall(Settled, settle)
     return Settled(
         sums.placed(rows, settlement.directory.workloads, questions),
-        {(int(rows[row]), choice): recipe for (row, choice), recipe in recipes.items()},
+        {(int(rows[row]), choice): it for (row, choice), it in plan_steps.items()},
         spells.renumbered(rows),
     )
 
@@ -212,7 +210,7 @@ def _settle_all(
     breakdowns = tuple(sorted({*questions.breakdowns, *(USUAL_BREAKDOWNS if answers else ())}))
     end = None if is_large else units.end
     grain = Grain(breakdowns, questions.timeline_step, units.by_hour, end)
-    settled = each(executor, _settle, settlements, questions, grain)
+    settled = in_parallel(executor, _settle, settlements, questions, grain)
     if answers and answers.has_text:  # a diff comes from the first slice that has its cause
         firsts = {
             cell: n for n, it in reversed(list(enumerate(settled))) for cell in it.sums.blames
@@ -223,7 +221,7 @@ def _settle_all(
     return settled
 
 
-def each[T, R](
+def in_parallel[T, R](
     executor: Executor | None, work: Callable[..., R], items: list[T], *shared: object
 ) -> list[R]:
     if executor:
@@ -261,7 +259,7 @@ def analyse(
         Job(source, book, part, options.skip_fixes, [] if keep else None, memo=_memo_of(part, memo))
         for part in parts
     ]
-    surveys = each(executor, _survey, jobs, midpoint)
+    surveys = in_parallel(executor, _survey, jobs, midpoint)
     others = sum((counts for _, counts in surveys), Counter[str]())
     surveyed = [(job, found) for job, (found, _) in zip(jobs, surveys, strict=True) if found]
     if not surveyed:
@@ -277,7 +275,7 @@ def analyse(
     fixed = lives.ended(analysis.projection.findings)
     if mended := lives.mended_at(analysis.projection, fixed):
         # What is left to save is judged again, on the calls since each fix.
-        surveyed = each(executor, _survey_again, surveyed, mended, midpoint)
+        surveyed = in_parallel(executor, _survey_again, surveyed, mended, midpoint)
         analysis, lives = conclude()
     projection = analysis.projection
     lives.tell(projection, fixed, mended)
@@ -318,9 +316,9 @@ def _conclude(
     )
     settled = _settle_all(settlements, questions, total.is_large, executor)
     sums = reduce(SliceSums.add, (it.sums for it in settled))
-    recipes = merged_recipes([it.recipes for it in settled])
+    plan_steps = merged_steps([it.plan_steps for it in settled])
     sums.counts += others
-    planner = Planner(chooser, decisions, sums, recipes, directory.workloads)
+    planner = Planner(chooser, decisions, sums, plan_steps, directory.workloads)
     projection = assemble(
         planner,
         directory,

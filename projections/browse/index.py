@@ -8,7 +8,7 @@ import numpy as np
 from observer.model.traffic import Floats, Names, Texts
 from projections.accounting.receipts import Receipts
 from projections.accounting.totals import grouping
-from projections.analysis import Settlement, each
+from projections.analysis import Settlement, in_parallel
 from projections.arrays import Array, factorize
 from projections.browse.query import NAMED
 from projections.words import iso_time
@@ -33,7 +33,7 @@ class RequestIndex:
             found = settlements[index].memo.recall(cls, lambda: _of_batch(batch(index)))
             return _placed(found, settlements[index], index)
 
-        parts = each(None, part, list(range(len(settlements))))
+        parts = in_parallel(None, part, list(range(len(settlements))))
         if not parts:
             nothing = np.zeros(0, np.int64)
             names = dict.fromkeys(NAMED, Names(nothing, []))

@@ -12,7 +12,7 @@ from projections.advice import MoveText
 from projections.arrays import sums
 from projections.causes import Cause, Is
 from projections.explain.edits import in_words
-from projections.explain.recipes import Recipe
+from projections.explain.plan_steps import PlanSteps
 from projections.explain.shares import Cell, repair_savings, shares
 from projections.explain.workload_views import Planner
 from projections.planning.choice import LEAVE
@@ -119,7 +119,7 @@ def _add_intervals(found: dict[Cell, Finding], blames: dict[Cell, Blame], units:
 
 
 def _mending(planner: Planner, workload: int, choice: int, cause: Cause) -> list[Repair]:
-    faults = planner.recipe(workload, choice).faults
+    faults = planner.steps(workload, choice).faults
     return [it for it in REPAIRS if it.name in faults and faults[it.name].cause == cause]
 
 
@@ -159,7 +159,7 @@ def _finding(
         is_real
         and is_fault
         and cause.advice
-        and not (cause in OF_TEXT and _moves_text(planner.recipe(workload, chosen)))
+        and not (cause in OF_TEXT and _moves_text(planner.steps(workload, chosen)))
         and blame.gross_usd < blame.lost_usd / 2 + (not blame.lost_usd)
     ):
         choice = unpriced if _mending(planner, workload, unpriced, cause) else LEAVE
@@ -180,17 +180,17 @@ def _finding(
     return finding
 
 
-def _moves_text(recipe: Recipe) -> bool:
-    return "split_growth" in recipe.faults or any(isinstance(it, MoveText) for it in recipe.edits)
+def _moves_text(steps: PlanSteps) -> bool:
+    return "split_growth" in steps.faults or any(isinstance(it, MoveText) for it in steps.edits)
 
 
 def _described(
     planner: Planner, view: Workload, cell: Cell, blame: Blame, choice: int, repairs: list[Repair]
 ) -> Finding:
     workload, cause = cell
-    profile, recipe, gates = (
+    profile, steps, gates = (
         planner.profiles[workload],
-        planner.recipe(workload, choice),
+        planner.steps(workload, choice),
         planner.gates(workload, choice),
     )
     why = next((it.why for it in repairs if it.why), cause.meaning)
@@ -202,21 +202,21 @@ def _described(
             "The server clears old tool results (context_management), and each clearing makes all "
             "behind it new to the cache."
         )
-    if recipe.edits and not repairs and cause.traits == Is.MISS | Is.BREAK | Is.RARE:
+    if steps.edits and not repairs and cause.traits == Is.MISS | Is.BREAK | Is.RARE:
         why += f" To mend it at the source, {cause.advice}."
     needed = [wilson.trials_needed(g.hits, g.trials, g.break_even) for g in gates if not g.passed]
-    used = [it for it in REPAIRS if it.name in recipe.faults]
+    used = [it for it in REPAIRS if it.name in steps.faults]
     finding = Finding(
         workload=view.name,
         cause=cause.label,
         status="what_if",
         saving_usd=0.0,
         where=blame.where * profile.has_prompts,
-        fix=in_words(recipe.edits) if recipe.edits else cause.advice or view.plan,
+        fix=in_words(steps.edits) if steps.edits else cause.advice or view.plan,
         why=why,
         action=repairs[0].action if repairs else ACTIONS.get(cause, OTHER_ACTION),
         needs="setting"
-        if recipe.edits and all(it.needs == "setting" for it in used)
+        if steps.edits and all(it.needs == "setting" for it in used)
         else "prompt_change",
         saving_tokens=round(blame.lost_tokens),
         repairs=[it.name for it in repairs],
@@ -225,15 +225,15 @@ def _described(
         requests_needed=max(filter(None, needed), default=None),
         gates=gates,
         api=profile.api,
-        edits=recipe.edits,
-        steps_applied=recipe.steps_applied,
+        edits=steps.edits,
+        steps_applied=steps.steps_applied,
         diff=blame.diff,
     )
-    if not recipe.edits:
+    if not steps.edits:
         finding.action = f"{finding.fix[0].upper()}{finding.fix[1:]}."
-    finding.before, finding.after = recipe.sketch or (None, None)
+    finding.before, finding.after = steps.sketch or (None, None)
     if repairs:
-        _, finding.where, finding.line, finding.looks, example = recipe.faults[repairs[0].name]
+        _, finding.where, finding.line, finding.looks, example = steps.faults[repairs[0].name]
         finding.examples = finding.examples or [example]
     if cause in (Cause.TOOLS_REORDERED, Cause.TOOLS_CHANGED):
         finding.where = "toolConfig.tools" if finding.api == "bedrock_converse" else "tools"

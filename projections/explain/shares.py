@@ -17,7 +17,7 @@ def repair_savings(planner: Planner, choices: Ints) -> dict[tuple[int, str], flo
     by_repair = chooser.without_each(choices)
     part = (chooser.list_usd / chooser.in_group(chooser.list_usd).clip(1e-300)).tolist()
     for workload, choice in enumerate(choices.tolist()):
-        for name in planner.recipe(workload, choice).faults:
+        for name in planner.steps(workload, choice).faults:
             found[workload, name] = max(float(by_repair[name][workload]), 1e-12) * part[workload]
     return found
 
@@ -55,7 +55,7 @@ def _gross(planner: Planner) -> dict[Cell, float]:
         blamed[workload][cause] = blame.gross_usd
     worth: dict[int, dict[Cause, float]] = defaultdict(lambda: defaultdict(float))
     for (workload, name), usd in repair_savings(planner, decisions.achievable).items():
-        fault = planner.recipe(workload, int(decisions.achievable[workload])).faults[name]
+        fault = planner.steps(workload, int(decisions.achievable[workload])).faults[name]
         worth[workload][fault.cause] += usd
     beyond = (
         chooser.usd_of(decisions.markers_only) - chooser.usd_of(decisions.achievable)

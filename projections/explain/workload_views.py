@@ -11,7 +11,7 @@ from projections import wilson
 from projections.accounting.slice_sums import GAP_EDGES_S, SliceSums
 from projections.accounting.totals import totals_of
 from projections.explain.edits import LEAVE_IT, in_words, restates
-from projections.explain.recipes import Recipe, Recipes
+from projections.explain.plan_steps import PlanSteps, StepsByChoice
 from projections.explain.requests import ttl_name
 from projections.planning.choice import (
     EVERYTHING_MARKED,
@@ -29,7 +29,7 @@ from projections.repairs.catalog import BITS, WHAT_IFS, repairs_in
 from projections.replay.plans import PLANS
 from projections.result import Edit, Gaps, Gate, PlanPrice, Totals, Workload
 
-NO_RECIPE = Recipe(0, [])
+NO_STEPS = PlanSteps(0, [])
 NAMED_TOOLS = 2
 
 
@@ -69,7 +69,7 @@ class Planner:
         chooser: Chooser,
         decisions: Decisions,
         slice_sums: SliceSums,
-        recipes: Recipes,
+        steps: StepsByChoice,
         names: list[str],
     ) -> None:
         self.chooser, self.decisions, self.slice_sums, self.names = (
@@ -81,7 +81,7 @@ class Planner:
         self.profiles = chooser.total.profiles
         self.groups: list[int] = (chooser.group + 1).tolist()
         self._gates = cache(self._gates_of_all)
-        self._recipes = recipes
+        self._steps = steps
         # Workloads and their plans, where the saving comes from the edits of others in the group.
         self.bystanders = {
             *self._bystanders(decisions.achievable),
@@ -112,11 +112,11 @@ class Planner:
             return f"{LEAVE_IT} for now; an edit needs more evidence"
         return LEAVE_IT
 
-    def recipe(self, workload: int, choice: int) -> Recipe:
-        return self._recipes.get((workload, choice), NO_RECIPE)
+    def steps(self, workload: int, choice: int) -> PlanSteps:
+        return self._steps.get((workload, choice), NO_STEPS)
 
     def edits(self, workload: int, choice: int) -> list[Edit]:
-        return self.recipe(workload, choice).edits
+        return self.steps(workload, choice).edits
 
     @cached_property
     def what_if_savings(self) -> Floats:

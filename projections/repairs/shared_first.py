@@ -19,8 +19,8 @@ def propose(draft: Draft) -> Proposal | None:
     text, _ = factorize(cache_scope(scene.calls)[call], draft.identity(rows))
     readers: Array = np.bincount(text[factorize(text, scene.conversation[call])[1]])[text]
     may_lead: Array = np.flatnonzero((readers > 1) & (chars >= WORTH_KEEPING) & ~changes(call))
-    role: Array = draft["role"][rows]
-    score: Array = chars * np.where(role == Role.SYSTEM, 1e-3, 1)
+    sent_as: Array = draft["role"][rows]
+    score: Array = chars * np.where(sent_as == Role.SYSTEM, 1e-3, 1)
     document = pick(may_lead, best_rows(call[may_lead], score[may_lead], len(draft)), -1)
     has: Array = document[call] >= 0
     document, document_text = pick(rows, document, -1), pick(text, document, -1)

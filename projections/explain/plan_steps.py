@@ -40,7 +40,7 @@ class Located(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class PlanSteps:
     calls: int  # of the slice that it was read from
     edits: list[Edit]
     faults: dict[str, Located] = field(default_factory=dict)  # by repair
@@ -57,10 +57,10 @@ class Recipe:
         return [n for n, names in enumerate(self.needs, 1) if not names & (lacking | waits)]
 
 
-type Recipes = dict[tuple[int, int], Recipe]  # by workload and choice
+type StepsByChoice = dict[tuple[int, int], PlanSteps]  # keyed by (workload, choice)
 
 
-def recipes_of(replayed: Replayed, rows: Ints, decisions: Decisions) -> Recipes:
+def steps_of(replayed: Replayed, rows: Ints, decisions: Decisions) -> StepsByChoice:
     """`rows` numbers the slice's workloads as the whole analysis does."""
     of_call, found = replayed.workloads.of_call, {}
     calls = np.bincount(of_call, replayed.current).astype(int).tolist()
@@ -86,11 +86,11 @@ def recipes_of(replayed: Replayed, rows: Ints, decisions: Decisions) -> Recipes:
                 if calls[workload] and key not in found:
                     plan = None if choices is decisions.unpriced else plan_of(key[1])
                     reader = _Reader(replayed, variant, examples.tolist(), workload, plan)
-                    found[key] = reader.recipe(by_workload[workload], is_marked[workload])
+                    found[key] = reader.steps(by_workload[workload], is_marked[workload])
     return found
 
 
-def merged_recipes(parts: list[Recipes]) -> Recipes:
+def merged_steps(parts: list[StepsByChoice]) -> StepsByChoice:
     """Of each workload's, the one that shows the most, with the progress of the latest."""
     everything = [each for part in parts for each in part.items()]
     fullest = dict(sorted(everything, key=lambda each: (len(each[1].faults), each[1].calls)))
@@ -127,7 +127,7 @@ class _Reader:
         self.index = max(examples, key=shows)
         self.call = int(variant.rewrite.calls[self.index])
 
-    def recipe(self, calls: Ints, is_marked: bool) -> Recipe:
+    def steps(self, calls: Ints, is_marked: bool) -> PlanSteps:
         by_call = {int(self.variant.rewrite.calls[n]): it for n, it in self.requests.items()}
         moves = moves_in(by_call, self.locator) if self.variant.sites else []
         steps, faults = self._repairs(moves)
@@ -169,7 +169,7 @@ class _Reader:
         needs = [own_step.get(id(it), moving if it in moves else {it.op}) for it in edits]
         is_implicit = bool(marking.is_implicit[self.index])
         progress = progress_of(self.replayed, self.variant, calls, self.plan, is_implicit)
-        return Recipe(len(calls), edits, faults, shown, needs, progress)
+        return PlanSteps(len(calls), edits, faults, shown, needs, progress)
 
     def _repairs(self, moves: list[MoveText]) -> tuple[dict[str, Edit], dict[str, Located]]:
         steps, faults = {}, {}
