@@ -13,6 +13,7 @@ from projections.diagnosis.misses import Examiner, Fault, Misses
 from projections.planning.profiles import Profile, profiles_of, tool_names
 from projections.planning.sharing import sharing_a_head, sharing_a_prefix
 from projections.planning.slices import Slice
+from projections.planning.thinning import thinned
 from projections.planning.variants import Branch, Replayer, Variants, apply_all
 from projections.pricing import PriceBook
 from projections.pricing.nominal import with_nominal_rates
@@ -158,7 +159,7 @@ def replay_slice(
         it._replace(at=np.where(sent.prompts.role[it.at] <= Role.SYSTEM, it.at, -1))
         for it in faults
     ]
-    return Replayed(
+    replayed = Replayed(
         *(calls, own, own, book, rates, rules, billing, workloads, served.locator, served.follows),
         conversation=conversation,
         conversation_start=calls.started_at[firsts][session],
@@ -169,6 +170,7 @@ def replay_slice(
             system_varies=_varying(in_system, of_call) >> Cause.VOLATILE_TEXT & 1 > 0,
         ),
     )
+    return thinned(replayed)
 
 
 def lay_out_as_sent(
