@@ -13,7 +13,8 @@ from projections.pricing.repricing import request_keys
 
 def ends_of(calls: Calls) -> Ints:
     """The latest that each call is known to have been running."""
-    return np.maximum(np.maximum(calls.started_at, calls.first_byte_at), calls.ended_at)
+    answering = np.maximum(calls.started_at, calls.first_byte_at)
+    return np.maximum(answering, calls.ended_at)
 
 
 def can_be_stored(calls: Calls) -> Flags:

@@ -56,9 +56,9 @@ class Marking:
         def indexes(places: Ints) -> Ints:
             places = marked(layout, places)[calls]
             depths = prompts.depth(places.ravel()).reshape(places.shape)
-            return np.where(
-                places < 0, -1, np.where(is_held, places - prompts.first[calls, None], depths)
-            )
+            with_held = places - prompts.first[calls, None]
+            index = np.where(is_held, with_held, depths)
+            return np.where(places < 0, -1, index)
 
         bridge, moving = indexes(np.stack((placement.bridge, placement.moving), axis=1)).T
         return cls(

@@ -29,10 +29,9 @@ class Locator:
             visits + 1 == self.starts[call + 1], moved, position + (position >= moved)
         )
         position = np.where(moved < 0, position, shifted)
-        past = position - self.held_at[call]
-        return np.where(
-            past < 0, position, np.where(past < self.held[call], -1, position - self.held[call])
-        )
+        past, held = position - self.held_at[call], self.held[call]
+        behind = np.where(past < held, -1, position - held)
+        return np.where(past < 0, position, behind)
 
     def path(self, visit: int) -> str:
         visits = np.array([visit])

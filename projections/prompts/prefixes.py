@@ -93,10 +93,14 @@ class Prefixes:
     def _within(self, ttl: Ints, other: Ints, deepest: Ints) -> Ints:
         """Of the visits up to `deepest`, the last whose other call is no further than the TTL."""
         first, times = self.prompts.first, self.started_at
-        count = _leading(
-            np.maximum(deepest + 1 - first, 0),
-            lambda call, at: np.abs(times[call] - times[other[first[call] + at]]) <= ttl[call],
-        )
+
+        def is_near(call: Ints, at: Ints) -> Flags:
+            others = other[first[call] + at]
+            apart = times[call] - times[others]
+            near: Flags = np.abs(apart) <= ttl[call]
+            return near
+
+        count = _leading(np.maximum(deepest + 1 - first, 0), is_near)
         return self.prompts.within(first + count - 1)
 
     def shared_blocks(self, calls: Ints, others: Ints) -> Ints:

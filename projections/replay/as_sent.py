@@ -42,7 +42,8 @@ class SentMarkers:
         kept = (rules.markers_honoured & live & from_client)[markers.call]
         long = rules.asks_long(markers.call, markers.ttl, asked_long[markers.call])[kept]
         call = markers.call[kept].astype(np.int64)
-        visit = np.minimum(prompts.first[call] + markers.position[kept], prompts.last[call])
+        asked = prompts.first[call] + markers.position[kept]
+        visit = np.minimum(asked, prompts.last[call])
 
         opted_out = calls.cache_mode.among("explicit", "off") & from_client
         ends = implicit_places(prompts)
