@@ -13,6 +13,7 @@ from projections.prompts.pieces import piece_counts, pieces_of
 from projections.replay.layout import Layout
 
 WIDEST_SEAM = 4  # pieces
+PARTS = 8  # of the pieces, compared one after another to bound the memory
 
 
 def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
@@ -27,7 +28,7 @@ def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
     order, begins = gather(mix(scope[call], (time // ttl)[call], block))
     firsts = np.sort(order[begins])
     until: Ints = np.zeros(len(visits), np.int64)
-    until[order[begins]] = time[call[order[np.roll(begins, -1)]]]
+    until[order[begins]] = call[order[np.roll(begins, -1)]]
     visits, call, block, until = (each[firsts] for each in (visits, call, block, until))
 
     is_cut = piece_counts(blocks, block) > 0
@@ -38,8 +39,12 @@ def readable_in_any_order(layout: Layout, scope: Hashes) -> Floats:
     cut = np.flatnonzero(is_cut)
     pieces, counts = pieces_of(blocks, block[cut])
     owner = cut[owners(counts)]
-    keys = mix(scope[call[owner]] + pieces["hash"])
-    is_old = _sent_in_time(keys, call[owner], until[owner], time, ttl)
+    is_old, part_of = np.empty(len(pieces), bool), (pieces["hash"] % PARTS).astype(np.uint8)
+    for part in range(PARTS):
+        at = np.flatnonzero(part_of == part)
+        calls = call[owner[at]]
+        keys = mix(scope[calls] + pieces["hash"][at])
+        is_old[at] = _sent_in_time(keys, calls, until[owner[at]], time, ttl)
     is_old[_seams(is_old, owner, pieces)] = True
     old, size = (sums(owner, pieces["size"] * it, len(visits)) for it in (is_old, 1))
     is_new[cut] = 1 - ratio(old, size)[cut]
@@ -68,14 +73,14 @@ def _seams(is_old: Flags, owner: Ints, pieces: Array) -> Ints:
 
 
 def _sent_in_time(keys: Hashes, call: Ints, until: Ints, time: Ints, ttl: Ints) -> Flags:
-    """For uses in time order, each lasting `until`: did an earlier call's reach it?"""
+    """For uses in time order, each lasting `until` that call: did an earlier call's reach it?"""
     order, begins = gather(keys)
     repeated = np.flatnonzero(~begins | ~np.roll(begins, -1))
     order, begins = order[repeated], begins[repeated]
     call, found = call[order], np.zeros(len(keys), bool)
     # As rows of calls, so that a running maximum can start afresh for each key.
     floor = np.cumsum(begins) * (len(time) + 1)
-    latest = np.maximum.accumulate(floor + np.searchsorted(time, until[order])) - floor
+    latest = np.maximum.accumulate(floor + until[order]) - floor
     before = last_set(begins | (call != np.roll(call, 1))) - 1
     in_time = time[call] - time[latest[before]] <= ttl[call]
     found[order] = (before >= last_set(begins)) & in_time
