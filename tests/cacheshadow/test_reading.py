@@ -78,6 +78,15 @@ def test_model_is_not_mistaken_for_a_filter(log, capsys):
     assert "changed nothing" in capsys.readouterr().err
 
 
+def test_model_names_that_of_an_opencode_run_without_a_warning(tmp_path, capsys):
+    step = {"type": "step_finish", "timestamp": 1_800_000_000_000, "sessionID": "s"}
+    step["part"] = {"id": "p", "tokens": {"input": 90, "output": 7}}
+    (run := tmp_path / "run.jsonl").write_text(json.dumps(step))
+    reading = Reading([run], model="gpt-5")
+    assert reading.source().load(reading.window).calls.model.tolist() == ["gpt-5"]
+    assert not capsys.readouterr().err
+
+
 def test_a_shipment_is_read_like_a_file_but_not_beside_one(cli, log, tmp_path):
     cli("import", log)
     cli("ship", tmp_path / "shipped")
