@@ -58,10 +58,12 @@ def find_passages(draft: Draft, within_blocks: bool) -> Passages | None:
     return _in_blocks(draft, rows) if within_blocks else _of_blocks(draft, rows)
 
 
-def _of_blocks(draft: Draft, rows: Ints) -> Passages:
+def _of_blocks(draft: Draft, rows: Ints) -> Passages | None:
     item, firsts = np.cumsum(draft.begins[rows]) - 1, rows[draft.begins[rows]]
     call, role = draft.call[firsts], draft["role"][firsts]
     holder = np.cumsum(changes(call, role == Role.SYSTEM)) - 1
+    if holder[-1] + 1 == len(holder):  # no block has another to trade places with
+        return None
     kin, _ = factorize(draft.scene.app[call], role == Role.SYSTEM)
     chars = sums(item, draft.chars(rows), len(firsts)).astype(np.int64)
     text, _ = factorize(kin, hash_sums(item, mix(draft.identity(rows)), len(firsts)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from observer.model.observation import Trait
 from observer.model.traffic import Blocks, Calls, Flags, Hashes, Ints
-from projections.arrays import factorize, placed, reduced, unplaced, varies
+from projections.arrays import Array, factorize, placed, reduced, unplaced, varies
 from projections.prompts.conversations import Conversations
 from projections.prompts.visits import Prompts
 
@@ -44,8 +44,9 @@ class SettledHistory:
         if not is_long.any() or prompts.folded.size:
             return unfolded
 
-        total = placed(prompts.hash, prompts.depths)
-        total = np.cumulative_sum(total, include_initial=True)
+        terms = placed(prompts.hash, prompts.depths)
+        total: Array = np.cumulative_sum(terms, include_initial=True)
+        del terms
         repeated, had = (
             unplaced(
                 total.take(prompts.messages_at + count, mode="clip") - total[prompts.messages_at],
