@@ -27,7 +27,7 @@ def propose(draft: Draft) -> Proposal | None:
     if (late := _late_blocks_that_start_alike(draft)).size:
         draft = draft.with_stretches(late)
         copies = np.flatnonzero(np.isin(scene.sent.block[draft["origin"]], late))
-        rows = np.union1d(rows, copies[draft["place"][copies] == Place.STAYS])
+        rows = np.unique(np.append(rows, copies[draft["place"][copies] == Place.STAYS]))
     rows = rows[(draft["stretch"][rows] != WHOLE) & scene.rules.breakpoints[draft.call[rows]]]
     counts = piece_counts(scene.blocks, draft.block(rows))
     rows = rows[(counts >= FEWEST_PIECES) & (counts < MOST_PARTS)]
