@@ -35,7 +35,9 @@ def cuts_within(joined: JoinedText, firsts: Ints, ends: Ints) -> Ints:
     """Where a further piece starts in these lines, in no order."""
     cuts = np.append(_sentence_ends(joined), _object_edges(joined))
     line = ends.searchsorted(cuts, "right").clip(max=len(ends) - 1)
-    cuts = cuts[(firsts[line] < cuts) & (cuts < ends[line])]
+    first, end = firsts[line], ends[line]
+    is_inside: Flags = (first < cuts) & (cuts < end)
+    cuts = cuts[is_inside]
     starts = np.sort(np.append(firsts, cuts))
     ends = _ends_of(starts, ends)
     long = (ends - starts > LONG_LINE).nonzero()[0]
@@ -44,7 +46,8 @@ def cuts_within(joined: JoinedText, firsts: Ints, ends: Ints) -> Ints:
 
 def _ends_of(starts: Ints, line_ends: Ints) -> Ints:
     ends: Ints = line_ends[line_ends.searchsorted(starts, "right")]
-    ends[:-1] = np.minimum(ends[:-1], starts[1:])
+    sooner = np.minimum(ends[:-1], starts[1:])
+    ends[:-1] = sooner
     return ends
 
 

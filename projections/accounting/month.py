@@ -27,7 +27,8 @@ def day_keys(workload: Ints, before_end: Ints) -> Ints:
 
 def hour_keys(workload: Ints, started_at: Ints) -> Ints:
     """A number for each workload's hours on the clock, which a later call doesn't move."""
-    return workload.astype(np.int64) * HOURS + (started_at // HOUR + HOURS // 2)
+    keys: Ints = workload.astype(np.int64) * HOURS + (started_at // HOUR + HOURS // 2)
+    return keys
 
 
 def days_of(hours: GroupTotals, end: int) -> GroupTotals:

@@ -68,7 +68,8 @@ class SliceSums:
         for (row, cause), each in self.blames.items():
             by_unit: dict[int, float] = {}
             for key, usd in each.by_unit.items():
-                by_unit[unit] = by_unit.get(unit := units.of_keys(key), 0) + usd
+                unit = units.of_keys(key)
+                by_unit[unit] = by_unit.get(unit, 0) + usd
             blames[row_of[row], cause] = replace(each, by_unit=by_unit)
         owners = {(by, row_of[row], name): n for (by, row, name), n in self.bill.owners.items()}
         return replace(

@@ -274,5 +274,6 @@ def _examples(draft: Draft, made: Proposals, layout: Layout, placement: Placemen
     chosen = [best_rows(workload, it, count) for it in (fullness, np.arange(len(draft)))]
     for proposal in made.values():
         chosen.append(spread_evenly(np.flatnonzero(proposal.touched), workload, EXAMPLES))
-    calls = np.unique(np.concatenate(chosen))
-    return calls[calls >= 0]
+    calls: Ints = np.unique(np.concatenate(chosen))
+    examples: Ints = calls[calls >= 0]
+    return examples

@@ -33,7 +33,9 @@ def as_served(traffic: Traffic, rules: CallRules) -> Served:
     prompts.traits[history] |= HELD_BY_SERVER | Trait.TAKES_NO_MARKER
     call, position = _followed_parts(calls, rules.column("implicit_marker"))
     position += held.gained[call] * (position >= held.at[call])
-    prompts.traits[np.minimum(prompts.first[call] + position, prompts.last[call])] |= WITHIN_MESSAGE
+    first = prompts.first[call]
+    followed = np.minimum(first + position, prompts.last[call])
+    prompts.traits[followed] |= WITHIN_MESSAGE
     _drop_old_thinking(prompts, rules)
     _clear_old_results(prompts, calls)
     _drop_schemas(prompts, calls.self_hosted)

@@ -192,12 +192,14 @@ class Prompts:
         if not self.folded.size:
             return places
         fold = np.searchsorted(self._places[self.folded], places)
-        visits: Ints = np.minimum(places - self._hidden[fold], np.append(self.folded, NEVER)[fold])
+        hidden, next_folded = self._hidden[fold], np.append(self.folded, NEVER)[fold]
+        visits: Ints = np.minimum(places - hidden, next_folded)
         return visits
 
     def same_place(self, visits: Ints, calls: Ints | slice = EVERY) -> Ints:
         """The visit of each call that is as deep as the given one, or its last; -1 for -1."""
-        same: Ints = np.minimum(self.at_depth(self.depth(visits), calls), self.last[calls])
+        as_deep, last = self.at_depth(self.depth(visits), calls), self.last[calls]
+        same: Ints = np.minimum(as_deep, last)
         return np.where(visits < 0, -1, same)
 
     def spread(self, per_call: Array) -> Array:
