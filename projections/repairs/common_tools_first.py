@@ -3,7 +3,7 @@
 import numpy as np
 
 from observer.model.traffic import Flags
-from projections.arrays import factorize, hash_sums, mix, previous, reduced, sums
+from projections.arrays import Array, factorize, hash_sums, mix, previous, reduced, sums
 from projections.causes import Cause
 from projections.pricing.rule_columns import cache_scope
 from projections.prompts.stability import NEARLY_ALL
@@ -17,7 +17,7 @@ OFTEN = 0.05  # of calls; a tool that changes once, as in a release, is no fault
 def propose(draft: Draft) -> Proposal | None:
     scene, rows, count = draft.scene, draft.tools, len(draft)
     block = draft.block(rows)
-    uses = np.bincount(block)[block]
+    uses: Array = np.bincount(block)[block]
     if not (uses[:-1] < NEARLY_ALL * uses[1:]).any():
         return None
     call, begins = draft.call[rows], draft.begins[rows]
@@ -33,7 +33,7 @@ def propose(draft: Draft) -> Proposal | None:
     pays &= sums(call, draft.chars(rows) * overtakes, count) >= LARGE
     if not pays.any():
         return None
-    rows, is_rare, call = (each[pays[call]] for each in (rows, is_rare, call))
+    rows, is_rare, call = rows[pays[call]], is_rare[pays[call]], call[pays[call]]
     ordered = draft.copies(rows[np.lexsort((is_rare, call))])
     return Proposal.of(draft, draft.replaced(rows, ordered), rows[is_rare])
 
