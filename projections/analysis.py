@@ -28,6 +28,7 @@ from projections.planning.choice import Chooser, Decisions
 from projections.planning.generation import generation_calls
 from projections.planning.past import Mended, current_sums, without_past
 from projections.planning.plan_sums import PlanSums, merged, sum_plans
+from projections.planning.rare_calls import load_slice
 from projections.planning.replayed import Replayed, replay_slice
 from projections.pricing import PriceBook
 from projections.result import BREAKDOWNS, Projection, Receipt
@@ -66,7 +67,7 @@ class Job:
         """The replay, unless there is no text generation; and the slice's other calls."""
         if self.kept:
             return without_past(self.kept[0], self.mended), Counter()
-        loaded = self.source.load(self.slice.window, self.slice.accounts)
+        loaded = load_slice(self.source, self.slice)
         since = self.slice.since
         traffic, rates = generation_calls(loaded, self.book, since)
         own, kept = (int((each.calls.started_at >= since).sum()) for each in (loaded, traffic))
@@ -146,7 +147,9 @@ def _survey(job: Job, midpoint: int) -> Survey:
 
     def survey() -> Survey:
         replayed, others = job.run()
-        return Survey(replayed and current_sums(replayed, sum_plans(replayed, cut), cut), others)
+        return Survey(
+            current_sums(replayed, sum_plans(replayed, cut), cut) if replayed else None, others
+        )
 
     sums, others = job.memo.given(cut).recall(Survey, survey)
     if sums:
@@ -288,8 +291,9 @@ def analyse(
 
 def _memo_of(part: slices.Slice, memo: Memo) -> Memo:
     accounts = None if part.accounts is None else sorted(part.accounts)
-    facts = part.lead_in_since, part.since, part.until, part.is_last, accounts
-    return memo.of_calls(part.window).given(*facts)
+    facts = part.borrows_since, part.lead_in_since, part.since, part.until, part.is_last, accounts
+    first = part.lead_in_since if part.borrows_since is None else part.borrows_since
+    return memo.of_calls(Window(first, part.until)).given(*facts)
 
 
 def _conclude(

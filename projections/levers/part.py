@@ -15,6 +15,7 @@ from projections.analysis import Settlement
 from projections.context.sent import Sent
 from projections.levers.options import LeverOptions
 from projections.levers.response_cache import ResponseCache
+from projections.planning.rare_calls import load_slice
 from projections.pricing.repricing import reference_usd, token_usd
 from projections.prompts.history import with_held_history
 
@@ -100,7 +101,7 @@ class Part:
 
     @cached_property
     def _loaded(self) -> Traffic:
-        loaded = self.job.source.load(self.job.slice.window, self.job.slice.accounts)
+        loaded = load_slice(self.job.source, self.job.slice)
         ids = self.receipts.replayed.calls.id
         if not np.array_equal(loaded.calls.id, ids):
             loaded = take(loaded, CallIndex([loaded.calls.id]).rows(ids))

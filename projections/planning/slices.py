@@ -25,6 +25,7 @@ class Slice:
     accounts: frozenset[int] | None
     is_last: bool
     count: int = 1  # of all slices
+    borrows_since: int | None = None  # for a short one; see `rare_calls`
 
     @property
     def window(self) -> Window:
@@ -90,6 +91,14 @@ def split(census: Census, lead_in: int) -> list[Slice]:
         at = int(np.searchsorted(before, before[row] + calls))
         return int(minute[at]) // MINUTE if at < len(minute) else end // MINUTE + 1
 
+    def borrows_since() -> int | None:
+        if weight[row:stop].sum() >= (half := SLICE_CALLS // 2):
+            return None
+        first = int(np.searchsorted(before, before[row] - half))
+        # Whole minutes only, and none that would take it past the half.
+        at = int(minute[first - 1]) + MINUTE if first else start
+        return at if at < since - lead_in else None
+
     slices: list[Slice] = []
     row = 0
     while row < len(minute):
@@ -105,8 +114,9 @@ def split(census: Census, lead_in: int) -> list[Slice]:
         stop = int(np.searchsorted(minute, until))
         since = max(int(minute[row]), start)
         warm = slice(int(np.searchsorted(minute, since - lead_in - MINUTE)), stop)
+        times = since, until, max(since - lead_in, start)
         slices += [
-            Slice(since, until, max(since - lead_in, start), accounts, until == end)
+            Slice(*times, accounts, until == end, borrows_since=borrows_since())
             for accounts in _account_sets(account[warm], weight[warm])
         ]
         row = stop
