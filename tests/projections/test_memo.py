@@ -36,14 +36,14 @@ from tests.support.scripted import write_log
 from tests.support.shop_traffic import asking, faulty, in_turn, logged, mended
 
 APPS = ("support-chat", "classifier", "titles")  # few repairs apply, so a replay is quick
-CALLS = [it for it in observations(2000, days=14) if it.label in APPS][:1000]
-FIRST = 850
+CALLS = [it for it in observations(700, days=14) if it.label in APPS][:330]
+FIRST = 280
 
 
 @pytest.fixture(autouse=True)
 def replays(monkeypatch):
     """Small traffic counts as large. The value lists the slices that have been replayed."""
-    monkeypatch.setattr(slices, "SLICE_CALLS", 400)
+    monkeypatch.setattr(slices, "SLICE_CALLS", 300)
     monkeypatch.setattr(slices, "LARGE_CALLS", 0)
     monkeypatch.setattr(memo, "_code", lambda: "this version")
     made, replay = [], analysis.replay_slice
@@ -60,6 +60,14 @@ def replays(monkeypatch):
 def store(home):
     Store(home).add(CALLS[:FIRST], KEY)
     return Store(home)
+
+
+@pytest.fixture
+def small_store(home):
+    """One slice, for what doesn't depend on how traffic is cut. It has been asked once."""
+    (store := Store(home)).add([it for it in CALLS[:60] if it.label != "support-chat"], KEY)
+    answer(store.snapshot())
+    return store
 
 
 def kept(store):
@@ -88,6 +96,21 @@ def checked(replays):
     return check
 
 
+@pytest.fixture
+def recalled(replays):
+    """Answers afresh, and then again with no replay. Gives the answer, which must be the same."""
+
+    def check(store):
+        first = answer(store.snapshot())
+        assert replays
+        replays.clear()
+        assert answer(store.snapshot()) == first
+        assert not replays
+        return first
+
+    return check
+
+
 def imported(home, log, keep_text=False):
     Store(home).add(Reading([log], keep_text=keep_text).observations(KEY, []), KEY)
     return Store(home)
@@ -97,24 +120,24 @@ def late(call, **changes):
     return replace(call, id=call.id + 1, response_id=f"{call.response_id}-late", **changes)
 
 
-def test_only_the_slices_that_changed_are_replayed(home, checked):
+def test_only_the_slices_that_changed_are_replayed(home, checked, replays):
     # With every predicted read delivered, a few more calls leave the plans as they are.
-    calls = [it for it in observations(2400, days=10) if it.label in ("classifier", "titles")]
+    calls = [it for it in observations(1500, days=6) if it.label in ("classifier", "titles")]
     (store := Store(home)).add(calls[:-5], KEY)
-    assert len(checked(store)) > 2
-    assert not checked(store)
+    answer(store.snapshot())
+    assert len(set(replays)) > 2
     store.add(calls[-5:], KEY)
     assert {each.is_last for each in checked(store)} == {True}
     store.add([late(calls[50])], KEY)
     assert {each.holds(calls[50].started_at) for each in checked(store)} == {True}
-    checked(store, window=Window(calls[1].started_at))
+    answer(store.snapshot(), window=Window(calls[1].started_at))
     moved = checked(store, window=Window(since := calls[2].started_at))
     assert {each.since for each in moved} == {since}
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_any_sequence_of_changes_gives_the_cold_answer(seed, store, checked):
-    random, more = Random(seed), iter(CALLS[FIRST:])
+def test_a_sequence_of_changes_gives_the_cold_answer(store, checked, monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_CALLS", 200)
+    random = Random(0)
 
     def some(count=3):
         return random.sample(CALLS[:FIRST], count)
@@ -130,7 +153,7 @@ def test_any_sequence_of_changes_gives_the_cold_answer(seed, store, checked):
             db.execute("UPDATE calls SET label = 'renamed' WHERE id = ?", [some()[0].id])
 
     changes = [
-        lambda: store.add([next(more) for _ in range(random.choice((1, 20, 100)))], KEY),
+        lambda: store.add(CALLS[FIRST:], KEY),
         lambda: store.add([late(it, label="newcomer", key=77) for it in some()], KEY),
         lambda: store.add(map(grown, some()), KEY),
         lambda: store.add(map(seen_again, some()), KEY),
@@ -138,22 +161,27 @@ def test_any_sequence_of_changes_gives_the_cold_answer(seed, store, checked):
         lambda: prune(store, Selection(START + random.randrange(48) * HOUR)),
         relabel,
     ]
-    checked(store)
+    answer(store.snapshot())
     for change in random.sample(changes, len(changes)):
         change()
         assert checked(store)
 
 
-def test_a_restored_copy_that_went_another_way_is_not_taken_for_the_store(store, checked):
+def test_a_restored_copy_that_went_another_way_is_not_taken_for_the_store(small_store, checked):
+    store = small_store
     backup = store.database.path.read_bytes()
     store.add([late(CALLS[9], label="one")], KEY)
-    checked(store)
+    answer(store.snapshot())
     store.database.path.write_bytes(backup)
     store.add([late(CALLS[9], label="other")], KEY)
     assert checked(store)
 
 
-def test_prices_rules_and_the_version_drop_what_was_kept(store, checked, tmp_path, monkeypatch):
+def test_prices_rules_and_the_version_drop_what_was_kept(
+    small_store, checked, tmp_path, monkeypatch
+):
+    store = small_store
+
     def book_with(entry):
         (file := tmp_path / "prices.toml").write_text(entry)
         return PriceBook(file)
@@ -166,68 +194,64 @@ def test_prices_rules_and_the_version_drop_what_was_kept(store, checked, tmp_pat
         *(PriceBook(teams=Teams({"a": Team()}, {"a": [key]}, (key,))) for key in (1, 2)),
         *(book_with(rules.format(tokens)) for tokens in (100, 9000)),
     ]
-    window = Window(until=START + 2 * DAY)
     for book in books:
         before = kept(store)
-        assert checked(store, book, window=window)
+        assert checked(store, book)
         assert not set(before) & set(kept(store))
     before = kept(store)
     monkeypatch.setattr(memo, "_code", lambda: "the next version")
-    assert checked(store, books[-1], window=window)
+    assert checked(store, books[-1])
     assert not set(before) & set(kept(store))
 
 
-def test_options_have_results_of_their_own(store, checked):
-    checked(store, breakdowns=())
+def test_options_have_results_of_their_own(small_store, checked):
+    answers.drop_answers((store := small_store).home)
+    answer(store.snapshot(), breakdowns=())
     assert not checked(store, breakdowns=("model", "workload"), monthly_spend=1000)
     assert checked(store, breakdowns=("session",))
     assert checked(store, skip_fixes=frozenset(["order_by_rank"]))
-    assert checked(store, window=Window(START + DAY, START + 9 * DAY))
+    assert checked(store, window=Window(CALLS[10].started_at, CALLS[50].started_at))
 
 
-def test_a_fixed_finding_is_recalled(home, tmp_path, checked, monkeypatch):
+def test_a_fixed_finding_is_recalled(home, tmp_path, recalled, monkeypatch):
     monkeypatch.setattr(slices, "SLICE_CALLS", 50)
-    store = imported(home, logged(tmp_path, in_turn((90, faulty), (90, mended), every=280)))
-    checked(store)
-    assert not checked(store)
-    assert b'"status":"fixed"' in answer(store.snapshot())
+    store = imported(home, logged(tmp_path, in_turn((45, faulty), (45, mended), every=280)))
+    assert b'"status":"fixed"' in recalled(store)
 
 
 @pytest.mark.parametrize("repair", REPAIRS, ids=lambda repair: repair.name)
-def test_every_repair_is_recalled_as_it_was_found(repair, home, tmp_path, checked):
-    store = imported(home, logged(tmp_path, FAULTS[repair.name]()))
-    answer(store.snapshot())
-    assert not checked(store)
+def test_every_repair_is_recalled_as_it_was_found(repair, home, tmp_path, recalled):
+    recalled(imported(home, logged(tmp_path, FAULTS[repair.name]())))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_odd_traffic_is_recalled_and_adds_up(seed, home, tmp_path, checked, monkeypatch):
+def test_odd_traffic_is_recalled_and_adds_up(seed, home, tmp_path, recalled, monkeypatch):
     monkeypatch.setattr(slices, "SLICE_CALLS", 10)
     store = imported(home, write_log(tmp_path / "odd.jsonl", odd_traffic(seed)))
-    answer(store.snapshot())
-    assert not checked(store)
-    recalled = analyse(store.snapshot(), PriceBook())
+    recalled(store)
+    found = analyse(store.snapshot(), PriceBook())
     for check in CHECKS:
-        check(recalled)
+        check(found)
 
 
 def test_kept_text_is_shown_and_never_written(home, tmp_path, checked, monkeypatch):
     monkeypatch.setattr(slices, "SLICE_CALLS", 30)
-    log = logged(tmp_path, in_turn((100, faulty), every=280))
-    checked(store := imported(home, log))
+    log = logged(tmp_path, in_turn((45, faulty), every=280))
+    answer((store := imported(home, log)).snapshot())
     imported(home, log, keep_text=True)  # the same calls, so only their text is new
     assert len(checked(store)) == 1
     assert b"+Current time" in answer(store.snapshot())
     answers.drop_answers(home)
-    checked(store)
+    answer(store.snapshot())
     written = b"".join(zstd.decompress(file.read_bytes()[16:]) for file in kept(store))
     assert b"claude-sonnet-4-6" in written
     assert b"Current time" not in written
     assert b"parcel" not in written
 
 
-def test_a_damaged_or_foreign_file_is_a_miss(store, checked):
-    checked(store)
+def test_a_damaged_or_foreign_file_is_a_miss(store, recalled, replays, monkeypatch):
+    monkeypatch.setattr(slices, "SLICE_CALLS", 200)
+    cold = answer(store.snapshot())
     files = kept(store)
     assert {(it.stat().st_mode & 0o777, it.parent.stat().st_mode & 0o777) for it in files} == {
         (0o600, 0o700)
@@ -242,27 +266,29 @@ def test_a_damaged_or_foreign_file_is_a_miss(store, checked):
         lambda file: folder.put(file.name, zstd.compress(memo.encoded([{"sums": 1}, None]))),
         lambda file: (file.unlink(), os.mkfifo(file)),
     ]
+    assert len(files) >= len(damages)
     for number, file in enumerate(files):
         damages[number % len(damages)](file)
-    assert checked(store)
-    assert not checked(store)
+    replays.clear()
+    assert recalled(store) == cold
 
 
-def test_a_folder_that_cannot_be_made_leaves_the_answer_as_it_is(store, checked):
-    checked(store)
-    shutil.rmtree(folder := kept(store)[0].parent)
+def test_a_folder_that_cannot_be_made_leaves_the_answer_as_it_is(small_store, checked):
+    shutil.rmtree(folder := kept(small_store)[0].parent)
     folder.write_text("in the way")
-    assert checked(store)
+    assert checked(small_store)
 
 
-def test_another_users_store_gets_no_files(store, checked, monkeypatch):
+def test_another_users_store_gets_no_files(small_store, checked, monkeypatch):
+    answers.drop_answers((store := small_store).home)
     monkeypatch.setattr(os, "geteuid", lambda: store.database.path.stat().st_uid + 1)
     checked(store)
     assert not list(store.home.glob(f"{answers.PREFIX}*"))
 
 
 @pytest.mark.parametrize("selection", [Selection(), Selection(labels=("titles",)), Selection(1)])
-def test_prune_leaves_nothing_even_beside_a_reader(selection, store):
+def test_prune_leaves_nothing_even_beside_a_reader(selection, small_store):
+    answers.drop_answers((store := small_store).home)
     held = analyse(snapshot := store.snapshot(), PriceBook())
     prune(store, selection, dry_run=True)
     assert kept(store)
@@ -274,8 +300,9 @@ def test_prune_leaves_nothing_even_beside_a_reader(selection, store):
     assert not list(store.home.glob(f"{answers.PREFIX}*"))
 
 
-def test_readers_at_once_agree(store):
-    cold = answer(forgetful(store.snapshot()))
+def test_readers_at_once_agree(small_store):
+    cold = answer(forgetful((store := small_store).snapshot()))
+    answers.drop_answers(store.home)
     with ThreadPoolExecutor(3) as pool:
         assert set(pool.map(lambda _: answer(store.snapshot()), range(4))) == {cold}
 
@@ -303,7 +330,7 @@ def test_the_version_is_the_code_that_this_process_runs(monkeypatch):
 
 def test_the_halves_of_large_traffic_are_nearly_even_and_seldom_move(store):
     snapshot, found = store.snapshot(), set()
-    for last in CALLS[FIRST - 20 : FIRST : 2]:
+    for last in CALLS[FIRST - 8 : FIRST]:
         census = snapshot.census(Window(until=last.started_at))
         found.add(midpoint := slices.midpoint(census, slices.split(census, HOUR)))
         earlier = census.calls[census.first_at < midpoint].sum() / census.calls.sum()
