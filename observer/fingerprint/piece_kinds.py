@@ -120,7 +120,7 @@ def _signs_of_times(text: NDArray[np.uint8], digits: Ints, capitals: Ints) -> In
 
 
 def _signs_of_ids(text: NDArray[np.uint8], digits: Ints) -> Ints:
-    """A digit with four more characters of an id behind it, or with a letter and one more."""
+    """A digit with four more characters of an id behind it, or three ahead and two behind."""
 
     def going_on(places: Ints, *steps: int) -> Ints:
         for step in steps:
@@ -128,7 +128,8 @@ def _signs_of_ids(text: NDArray[np.uint8], digits: Ints) -> Ints:
         return places
 
     digits = going_on(digits, 1, 2)
-    return np.append(going_on(digits, 3, 4), digits[_IS_LETTER.take(text.take(digits + 1))])
+    near_the_end = going_on(digits[_IS_LETTER.take(text.take(digits + 1))], -1, -2, -3)
+    return np.append(going_on(digits, 3, 4), near_the_end)
 
 
 def _scripts(counts: Ints, sizes: Ints, is_indented: Flags) -> NDArray[np.uint8]:
