@@ -23,7 +23,7 @@ from benchmarks.answers import answers
 from benchmarks.running import CACHESHADOW, USUAL_CACHE, Bench, Failed, Row
 from benchmarks.startup import SMALL_STORE, startup
 
-LITELLM = "litellm[proxy]==1.108.22"
+LITELLM = "litellm[proxy]==1.116.0"
 PROXIED_CALLS = 100  # of each kind, for each repeat
 
 
