@@ -31,7 +31,6 @@ COMMANDS = (
     "summary",
     "summary --json --by session",
     "findings",
-    "findings --source .",
     "levers",
     "context",
     "capacity",
@@ -110,6 +109,7 @@ def _cases() -> dict[tuple[str, str], tuple[Case, int]]:
     for name, (_, requests) in (SHAPES | FAULTS).items():
         rewrite = partial(on_a_file, name, "rewrite --what-ifs -o OUT/calls.jsonl")
         cases[name, "rewrite FILE"] = rewrite, requests
+        cases[name, "source FILE"] = partial(on_a_file, name, "findings --source ."), requests
     for name in ("one-line chats", "dialect anthropic", "format otel"):
         cases[name, "receive"] = partial(received, name), FILES[name][1]
     stored = {MIXED: MIXED_REQUESTS} | {name: FILES[name][1] for name in SHAPES}
