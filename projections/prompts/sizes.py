@@ -201,12 +201,18 @@ def _pin_forks(prefixes: Prefixes, pins: Floats, evidence: Evidence) -> None:
         return
     head, firsts = factorize(prefixes.node[fork[calls]])
     tail = extent[prompts.last[calls]] - extent[fork[calls]]
-    shortest = calls[best_rows(head, -tail, len(firsts))]
-    tokens, usual = _cautious(_Knots(prefixes, pins, evidence), fork[shortest], evidence)
+    # The call that sent it before may end sooner after it, as a turn with a passing reminder does.
+    sender = prefixes.earlier[fork[calls]]
+    theirs: Ints = prompts.same_place(fork[calls], sender)
+    tells: Flags = evidence.trusted[sender] & (prefixes.node[theirs] == prefixes.node[fork[calls]])
+    visits: Ints = np.append(fork[calls], theirs[tells])
+    tails: Floats = extent[prompts.last[prompts.call[visits]]] - extent[visits]
+    shortest = visits[best_rows(np.append(head, head[tells]), -tails, len(firsts))]
+    tokens, usual = _cautious(_Knots(prefixes, pins, evidence), shortest, evidence)
 
     opens = evidence.opens[calls]
     low, high = _fitted(head[opens], tail[opens], evidence.end[calls[opens]], usual)
-    pins[prefixes.node[fork[shortest]]] = np.maximum(np.clip(tokens, low, high), 1e-3)
+    pins[prefixes.node[shortest]] = np.maximum(np.clip(tokens, low, high), 1e-3)
 
 
 def _cautious(knots: _Knots, visits: Ints, evidence: Evidence) -> tuple[Floats, Floats]:

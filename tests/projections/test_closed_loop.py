@@ -85,6 +85,16 @@ def test_the_rewritten_requests_are_accepted_and_cost_what_was_claimed(seed, tmp
         assert billed <= today.usd + 1e-9, habits
 
 
+def test_a_history_is_sized_by_the_turn_that_ended_just_behind_it(tmp_path):
+    """A passing reminder ends each turn, and the next adds tool calls that are dense in tokens."""
+    calls, habits = faulty_traffic(18)
+    assert any(it.reminder and it.parallel_tools for it in habits)
+    today = Bill.of(calls, word_tokens)
+    today.write_log(log := tmp_path / "calls.jsonl")
+    billed = Bill.of(rewritten(calls, log), word_tokens).usd
+    assert billed - projected(log).input_usd.achievable < 0.003 * today.list_usd
+
+
 @pytest.mark.parametrize("seed", range(20, 26))
 def test_leaving_a_repair_out_never_saves_more(seed, tmp_path):
     today, log, _, habits = logged(seed, tmp_path)
