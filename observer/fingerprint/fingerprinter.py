@@ -34,7 +34,6 @@ class Fingerprinter:
         self.keep_text = keep_text
         self._looks_inside = not whole_blocks  # for pieces, times and wording
         self.memo = Memo()
-        self._key = key
         self._blocks: dict[bytes, Block] = self.memo.tables[Block]
         cipher = Cipher(algorithms.AES(hashlib.sha256(key).digest()), modes.ECB())
         self._encrypt = cipher.encryptor().update

@@ -9,9 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from observer.fingerprint.cutter import WAITING_CHARACTERS
-from observer.model.observation import Observation
+from observer.model.observation import SKETCH_VALUES, Observation
 
-SKETCH_VALUES = 32
 SHINGLE_BYTES = 8
 
 _POINT_SHIFT = np.uint64(64 - 5)

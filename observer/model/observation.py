@@ -106,6 +106,7 @@ PIECE = np.dtype([("hash", "<u4"), ("size", "<u2"), ("newlines", "u1"), ("kinds"
 OUTLINE_SHIFT, SCRIPT_SHIFT = 2, 4
 LONGEST_RANK = 16  # characters, in a piece that numbers the rest of its line
 CLOCK_LINES = 1 << 20
+SKETCH_VALUES = 32
 
 
 class Block(msgspec.Struct, frozen=True, gc=False):

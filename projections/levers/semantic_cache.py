@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from observer.model.observation import SECOND
+from observer.model.observation import SECOND, SKETCH_VALUES
 from observer.model.traffic import Floats, Hashes, Ints, Traffic
 from projections.arrays import Array, factorize, mix, placed, previous, ranges, roots
 from projections.levers.lever import Amount, Context, Lever
@@ -13,7 +13,6 @@ from projections.pricing.rule_columns import cache_scope
 
 THRESHOLDS = (0.95, 0.9, 0.8)
 COUNTED_THRESHOLD = 0.9
-SKETCH_VALUES = 32
 
 
 class SemanticCache(Lever):

@@ -4,9 +4,14 @@ import numpy as np
 
 from observer.model.observation import LONGEST_RANK, OUTLINE_SHIFT, SCRIPT_SHIFT, Looks, Script
 from observer.model.traffic import Blocks, Flags, Ints
-from projections.arrays import Array, ranges
+from projections.arrays import Array, factorize, ranges, varies
 
 TELLING_PIECE = 12  # characters; shorter pieces recur by accident
+
+
+def twins_among(blocks: Blocks) -> Flags:
+    """The blocks that differ from another only in the order of their JSON keys."""
+    return varies(factorize(blocks.sorted_hash)[0], blocks.hash)
 
 
 def piece_counts(blocks: Blocks, block: Ints) -> Ints:

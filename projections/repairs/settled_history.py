@@ -9,8 +9,9 @@ import numpy as np
 
 from observer.model.observation import Trait
 from observer.model.traffic import Blocks, Calls, Flags, Hashes, Ints
-from projections.arrays import Array, factorize, placed, reduced, unplaced, varies
+from projections.arrays import Array, placed, reduced, unplaced
 from projections.prompts.conversations import Conversations
+from projections.prompts.pieces import twins_among
 from projections.prompts.visits import Prompts
 
 KEPT_OF_PARENT = 3  # its last blocks, among which its marker stood
@@ -56,7 +57,7 @@ class SettledHistory:
         )
         is_edited = (parent >= 0) & (repeated != had[parent]) | (calls.follows != 0)
         is_edited |= binds_thinking & (prompts.count(prompts.has(Trait.SIGNED)) > 0)
-        has_twin = varies(factorize(blocks.sorted_hash)[0], blocks.hash)
+        has_twin = twins_among(blocks)
         if has_twin.any():
             is_edited |= prompts.last_where(has_twin[prompts.block]) >= opening_end
         is_long &= ~reduced(np.logical_or, talks.root, is_edited, len(parent), False)[talks.root]

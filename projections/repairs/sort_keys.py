@@ -5,13 +5,14 @@ import numpy as np
 from projections.advice import SortKeys
 from projections.arrays import factorize, varies
 from projections.causes import Cause
+from projections.prompts.pieces import twins_among
 from projections.repairs.draft import WHOLE, Draft
 from projections.repairs.repair import Proposal, Repair, Site
 
 
 def propose(draft: Draft) -> Proposal | None:
     scene, blocks = draft.scene, draft.scene.blocks
-    has_twin = varies(factorize(blocks.sorted_hash)[0], blocks.hash)
+    has_twin = twins_among(blocks)
     if not has_twin.any():
         return None
     rows = np.flatnonzero(has_twin[scene.sent.block[draft["origin"]]])
